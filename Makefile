@@ -1,0 +1,81 @@
+# make            build ./pgtxprof; installs nothing
+# make demo       install what is missing, then profile a scratch server
+# make test       install what is missing, then run every test
+# make lint       formatters and linters
+# make install    honours PREFIX and DESTDIR
+
+VERSION = 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+
+PACKAGES = glib-2.0 jansson libbpf libdw libelf libpq libseccomp libunwind-generic sqlite3
+system_headers = $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(1)))
+INCLUDES = -I. -isystem $(BUILD)/include $(call system_headers,$(PACKAGES) cmocka fuse3)
+DEFINES = -D_GNU_SOURCE -DPGTXPROF_VERSION='"$(VERSION)"'
+WARNINGS = -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(if $(WERROR),-Werror)
+COMPILE = $(CC) -std=gnu11 $(DEFINES) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm
+BPF_ARCH = $(subst aarch64,arm64,$(subst x86_64,x86,$(shell uname -m)))
+BPF_FLAGS = -target bpf -D__TARGET_ARCH_$(BPF_ARCH) -I. \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+BPF_SOURCES = $(wildcard tracer/bpf/*.bpf.c)
+LIB_SOURCES = $(filter-out $(BPF_SOURCES),$(wildcard $(addsuffix /*.c,base attach tracer \
+	tracer/* profile reports reports/* load)))
+CLI_SOURCES = $(wildcard cli/*.c)
+SKELETONS = $(BPF_SOURCES:tracer/bpf/%.bpf.c=$(BUILD)/include/%.skel.h)
+LIBRARY = $(BUILD)/libpgtxprof.a
+UNITS = $(patsubst %.c,$(BUILD)/%,$(wildcard test/unit/test_*.c))
+PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard test/programs/*.c))
+
+.PHONY: all install clean libraries
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: pgtxprof
+
+pgtxprof: $(CLI_SOURCES:%.c=$(BUILD)/%.o) $(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(LIBRARY): $(LIB_SOURCES:%.c=$(BUILD)/%.o)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/%.o: %.c | libraries
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+$(BUILD)/%.bpf.o: %.bpf.c | libraries
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -O2 -g -Wall -Wextra -Wno-unused-parameter $(if $(WERROR),-Werror) \
+		-MMD -MP -c -o $@ $<
+
+$(BUILD)/include/%.skel.h: $(BUILD)/tracer/bpf/%.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+$(BUILD)/tracer/bpf/engine.o: $(SKELETONS)
+
+libraries:
+	@pkg-config --print-errors --exists $(PACKAGES) || \
+		{ echo "Libraries are missing. On Debian: scripts/install-deps build" >&2; exit 1; }
+
+$(BUILD)/test/unit/%: $(BUILD)/test/unit/%.o $(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(shell pkg-config --libs cmocka)
+
+$(BUILD)/test/programs/%: $(BUILD)/test/programs/%.o $(LIBRARY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--as-needed $(LIBS) $(shell pkg-config --libs fuse3)
+
+install: pgtxprof
+	install -D -m 755 pgtxprof "$(DESTDIR)$(PREFIX)/bin/pgtxprof"
+	for page in man/*.[1-9]; do \
+		install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man$${page##*.}" $$page || exit; \
+	done
+
+clean:
+	$(RM) -r $(BUILD) pgtxprof
+
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

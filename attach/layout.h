@@ -1,0 +1,43 @@
+/*
+ * Where a running server keeps what the engines read. Every child of a postmaster has its
+ * postmaster's addresses. Zero means unknown. BPF programs include this file.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#define PG_NAME_BYTES 64       /* NAMEDATALEN */
+#define PG_NORMAL_PROCESSING 2 /* ProcessingMode, once start-up is over */
+
+struct pg_layout {
+    __u64 next_xact_id;     /* u32: rises by one as each transaction starts */
+    __u64 block_state;      /* u32: of the top transaction; zero between transactions */
+    __u64 wait_event_base;  /* pointer; the u32 wait event is wait_event_offset past its target */
+    __u64 processing_mode;  /* u32 Mode */
+    __u64 exiting;          /* bool proc_exit_inprogress */
+    __u64 backend_type;     /* u32 MyBackendType */
+    __u64 parallel_worker;  /* s32 ParallelWorkerNumber; negative in any other process */
+    __u64 query_string;     /* pointer debug_query_string */
+    __u64 statement_start;  /* s64 stmtStartTimestamp */
+    __u64 status_entry;     /* pointer MyBEEntry */
+    __u64 port;             /* pointer MyProcPort; its target starts with the client's socket */
+    __u64 application_name; /* pointer to a string */
+    __u64 wal_usage;        /* three u64 of pgWalUsage: records, full-page images, bytes */
+    __u64 recv_pointer;     /* s32 PqRecvPointer: how much of the receive buffer has been used */
+    __u64 recv_length;      /* s32 PqRecvLength: how much it holds */
+    __u64 commit_delay;     /* s32 CommitDelay */
+    __u64 critical_section; /* u32 CritSectionCount */
+    __u32 wait_event_offset;
+    __u32 status_activity_offset; /* of the pointer to the statement's text, in *status_entry */
+    __u32 port_database_offset;   /* of the pointers to these names, in *port */
+    __u32 port_user_offset;
+};
+
+/* Who a server process is. Names are terminated, untrusted, and empty where unknown. */
+struct pg_identity {
+    __u32 backend_type;
+    __u32 is_parallel_worker;
+    char database[PG_NAME_BYTES];
+    char user[PG_NAME_BYTES];
+    char application[PG_NAME_BYTES];
+};

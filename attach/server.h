@@ -1,0 +1,56 @@
+/*
+ * A running PostgreSQL server: its postmaster, and what its binary says about it. Files are reached
+ * through /proc, so a container or a replaced binary makes no difference.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "attach/layout.h"
+#include "base/error.h"
+
+struct build; /* what was learnt from the binary; private to attach/ */
+
+struct server {
+    pid_t postmaster; /* in our PID namespace, as is every PID in this directory's headers */
+    char *data_dir;   /* as the server sees it */
+    char *version;    /* "15.18 (Debian 15.18-0+deb12u1)" */
+    struct pg_layout layout;
+    /* The offset in /proc/PID/exe of a function that runs once for each abort; zero if unknown. */
+    guint64 abort_file_offset;
+    GPtrArray *gaps; /* sentences for the report: what cannot be read from this build */
+    struct build *build;
+};
+
+/*
+ * The postmaster of `pid`, which may be `pid` itself. Fails, with the cause and the fix, when the
+ * process is gone, is not PostgreSQL or may not be read.
+ */
+bool server_postmaster_of(pid_t pid, pid_t *postmaster, GError **error);
+
+/* The postmaster that runs in `data_dir`. A stale postmaster.pid is an error. */
+bool server_postmaster_in(const char *data_dir, pid_t *postmaster, GError **error);
+
+/*
+ * The PIDs of the postmasters on this machine that we may read. `*foreign` is set to one that we
+ * may not read, or to zero.
+ */
+GArray *server_list_postmasters(pid_t *foreign);
+
+/* Forks a short-lived child, and waits for that child alone. */
+struct server *server_open(pid_t postmaster, GError **error);
+void server_free(struct server *server);
+
+/* The PIDs of the postmaster's live children. */
+GArray *server_list_children(const struct server *server);
+
+/*
+ * "IO:WALSync", spelled as pg_stat_activity does; "IO:#93" where the binary has no name for the id.
+ * NULL for zero, which is no wait. The string is interned.
+ */
+const char *server_wait_name(const struct server *server, guint32 wait_event);
+
+/* "client backend", "walwriter", "parallel worker"..., as in pg_stat_activity. Interned. */
+const char *server_process_type(const struct server *server, const struct pg_identity *identity);
+
+bool server_is_client_backend(const struct server *server, const struct pg_identity *identity);

@@ -1,0 +1,50 @@
+/*
+ * Follows what a client sends to one backend, to learn which statements it runs and in what order,
+ * including those of a pipeline that run between two system calls. The bytes are untrusted, and
+ * neither they nor any parameter value outlive their message.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum wire_action {
+    WIRE_PREPARE, /* Parse, Bind or Describe: work on a statement that has yet to run */
+    WIRE_EXECUTE, /* Execute: the statement runs; an implicit transaction stays open */
+    WIRE_QUERY,   /* Query or FunctionCall: it runs, and an implicit transaction ends */
+    WIRE_SYNC,    /* Sync: an implicit transaction ends. No statement. */
+};
+
+struct wire_step {
+    enum wire_action action;
+    void *statement;  /* from `intern`; NULL if it was prepared before the stream was joined */
+    const char *name; /* the prepared statement's name where `statement` is NULL; else NULL */
+};
+
+struct wire_handler {
+    /* Turns raw text into the caller's handle for it, which must outlive the wire. */
+    void *(*intern)(void *context, const char *text, size_t length, bool cut);
+    void (*step)(void *context, const struct wire_step *step);
+    void *context;
+};
+
+struct wire;
+
+/* A new wire is not in step: it looks for a read that starts with whole, plausible messages. */
+struct wire *wire_new(const struct wire_handler *handler);
+void wire_free(struct wire *wire);
+
+/* The backend has read these bytes. Whatever it read before them it has now used. */
+void wire_receive(struct wire *wire, const void *bytes, size_t length);
+
+/* The backend has used all but `unused` bytes. Reports each message that is now wholly used. */
+void wire_advance(struct wire *wire, size_t unused);
+
+/* Bytes were missed. Prepared statements' texts are forgotten too, since a name may be reused. */
+void wire_lose(struct wire *wire);
+
+/* False before a message boundary is found, and so always on an encrypted connection. */
+bool wire_in_step(const struct wire *wire);
+
+/* Supplies the text of a statement that was prepared before the stream was joined. */
+void wire_learn(struct wire *wire, const char *name, void *statement);

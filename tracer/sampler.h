@@ -1,0 +1,63 @@
+/*
+ * CPU samples of chosen processes, from perf_event_open, unwound and named when they are drained.
+ * The sampled process pays for a timer interrupt and a copy of its stack, and for nothing else.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define SAMPLER_DEFAULT_HZ 199
+#define SAMPLER_MAX_HZ 5000
+
+/* One function. Frames are shared, so equal ones have equal addresses; the sampler owns them. */
+struct frame {
+    const char *name;   /* "ExecInsert"; "postgres+0x1234", by where it starts, if not `named` */
+    const char *module; /* the path of its file, "[kernel]", "[vdso]", or "[jit]" if anonymous */
+    bool named;
+    bool kernel;
+};
+
+struct sample {
+    pid_t pid;
+    uint64_t time_ns;
+    unsigned depth;
+    const struct frame *const *frames; /* innermost first; valid during the callback */
+};
+
+/* What the hardware counted. */
+struct cpu_counts {
+    uint64_t cycles, instructions;
+};
+
+struct sampler;
+typedef void sample_handler(void *context, const struct sample *sample);
+
+/* Fails, naming the missing permission and the fix, where the kernel refuses to sample at all. */
+struct sampler *sampler_new(unsigned hz, GError **error);
+void sampler_free(struct sampler *sampler);
+
+/* The CPU time that one sample stands for. */
+uint64_t sampler_period_ns(const struct sampler *sampler);
+
+/* Why time in the kernel is not sampled or not named, with the fix; NULL where it is both. */
+const char *sampler_kernel_note(const struct sampler *sampler);
+
+/* A process that has already gone is no error. */
+bool sampler_watch(struct sampler *sampler, pid_t pid, GError **error);
+
+/* Drops samples that were not drained. An unknown PID is ignored. */
+void sampler_forget(struct sampler *sampler, pid_t pid);
+
+/* Hands over every sample so far, each process's in order. Call it about every 20 ms. */
+void sampler_drain(struct sampler *sampler, sample_handler *handler, void *context);
+
+uint64_t sampler_lost(const struct sampler *sampler);
+
+/* Totals over all processes, forgotten ones included. False where there is no PMU. */
+bool sampler_counts(struct sampler *sampler, struct cpu_counts *counts);
+
+/* The Debian package that would name the functions of a frame's `module`, or NULL. Caller frees. */
+char *sampler_symbol_package(struct sampler *sampler, const char *module);
