@@ -17,6 +17,10 @@ enum sql_verb {
 
 /*
  * Replaces `out` with the first `length` bytes of `text`, which may be any bytes, with `?` for each
- * literal. `cut` says that the statement went on; the result then ends in "...".
+ * literal. `cut` says that the statement went on; the result then ends in "...". So it does
+ * where the end of a literal is in doubt, since all that follows is then hidden.
+ *
+ * Comments are dropped and spacing is evened out. An IN list or an ARRAY is kept up to its first
+ * value and VALUES up to its first row: `in (?, ...)`, `values (?, ?), ...`.
  */
 enum sql_verb sql_text_normalize(const char *text, size_t length, bool cut, GString *out);
