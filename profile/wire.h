@@ -8,8 +8,16 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* The names that one wire keeps. Beyond that, the one least recently used is forgotten. */
+#define WIRE_MAX_STATEMENTS 2048
+#define WIRE_MAX_PORTALS 64
+
+/* What is interned for a FunctionCall, and for a portal whose Bind was not seen. */
+#define WIRE_FUNCTION_CALL_TEXT "<function call>"
+#define WIRE_UNKNOWN_PORTAL_TEXT "<unknown portal>"
+
 enum wire_action {
-    WIRE_PREPARE, /* Parse, Bind or Describe: work on a statement that has yet to run */
+    WIRE_PREPARE, /* Parse, Bind, Describe, or a further Execute of a portal: not a new run */
     WIRE_EXECUTE, /* Execute: the statement runs; an implicit transaction stays open */
     WIRE_QUERY,   /* Query or FunctionCall: it runs, and an implicit transaction ends */
     WIRE_SYNC,    /* Sync: an implicit transaction ends. No statement. */
@@ -22,15 +30,22 @@ struct wire_step {
 };
 
 struct wire_handler {
-    /* Turns raw text into the caller's handle for it, which must outlive the wire. */
+    /*
+     * Turns raw text, which has no NUL at its end, into the caller's handle for it, which must
+     * outlive the wire. Called when a message is received, which may be well before its step.
+     */
     void *(*intern)(void *context, const char *text, size_t length, bool cut);
+    /* `step` and its name last for the call. It may call wire_learn and wire_in_step only. */
     void (*step)(void *context, const struct wire_step *step);
     void *context;
 };
 
 struct wire;
 
-/* A new wire is not in step: it looks for a read that starts with whole, plausible messages. */
+/*
+ * A new wire is not in step: it looks for a read that starts with whole, plausible messages, or
+ * with a long Query or Parse whose text starts like SQL.
+ */
 struct wire *wire_new(const struct wire_handler *handler);
 void wire_free(struct wire *wire);
 
@@ -40,11 +55,17 @@ void wire_receive(struct wire *wire, const void *bytes, size_t length);
 /* The backend has used all but `unused` bytes. Reports each message that is now wholly used. */
 void wire_advance(struct wire *wire, size_t unused);
 
-/* Bytes were missed. Prepared statements' texts are forgotten too, since a name may be reused. */
+/*
+ * Bytes were missed. Messages not yet reported are dropped. Prepared statements' texts are
+ * forgotten too, since a name may be reused.
+ */
 void wire_lose(struct wire *wire);
 
 /* False before a message boundary is found, and so always on an encrypted connection. */
 bool wire_in_step(const struct wire *wire);
 
-/* Supplies the text of a statement that was prepared before the stream was joined. */
+/*
+ * Supplies the text of a statement that was prepared before the stream was joined, also to the
+ * portals already bound to it. "" names the unnamed statement. A text that is known stays.
+ */
 void wire_learn(struct wire *wire, const char *name, void *statement);

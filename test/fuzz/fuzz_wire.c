@@ -1,0 +1,79 @@
+/* Steps are well formed, and do not depend on how a stream is split into reads or when it is used.
+ */
+#include "profile/sql_text.h"
+#include "profile/wire.h"
+
+#include <stdint.h>
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+struct run {
+    struct wire *wire;
+    GString *steps;
+};
+
+/* The handle is a hash of the text, so that two runs can be compared. */
+static void *intern(void *context G_GNUC_UNUSED, const char *text, size_t length, bool cut)
+{
+    uintptr_t hash = cut;
+
+    g_assert_true(cut ? length == SQL_TEXT_MAX_BYTES : length <= SQL_TEXT_MAX_BYTES);
+    for (size_t i = 0; i < length; i++) {
+        g_assert_true(text[i] != '\0');
+        hash = hash * 31 + (uint8_t)text[i];
+    }
+    return (void *)(hash << 1 | 1);
+}
+
+static void record_step(void *context, const struct wire_step *step)
+{
+    struct run *run = context;
+
+    g_assert_true(!!step->statement + !!step->name == (step->action != WIRE_SYNC));
+    g_string_append_printf(run->steps, "%d %p %s\n", step->action, step->statement,
+                           step->name ? step->name : "");
+    if (!step->name)
+        return;
+    g_assert_true(strlen(step->name) <= 63);
+    if (step->action == WIRE_EXECUTE)
+        wire_learn(run->wire, step->name, intern(NULL, step->name, strlen(step->name), false));
+}
+
+/* Stops where step is lost, since where it is found again does depend on the reads. */
+static char *follow(const uint8_t *data, size_t size, size_t read_bytes)
+{
+    struct run run = {.steps = g_string_new(NULL)};
+    size_t at = 0;
+
+    run.wire = wire_new(&(struct wire_handler){intern, record_step, &run});
+    wire_receive(run.wire, "H\0\0\0\4", 5);
+    g_assert_true(wire_in_step(run.wire));
+    for (; at < size && wire_in_step(run.wire); at += read_bytes) {
+        wire_receive(run.wire, data + at, MIN(read_bytes, size - at));
+        wire_advance(run.wire, data[at]);
+    }
+    wire_advance(run.wire, 0);
+
+    char *steps = g_strdup(run.steps->str);
+
+    wire_lose(run.wire);
+    g_assert_false(wire_in_step(run.wire));
+    wire_receive(run.wire, data, size);
+    wire_advance(run.wire, 0);
+    wire_free(run.wire);
+    g_string_free(run.steps, true);
+    return steps;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size < 2)
+        return 0;
+
+    g_autofree char *whole = follow(data + 1, size - 1, size);
+    g_autofree char *split = follow(data + 1, size - 1, data[0] + 1U);
+
+    g_assert_cmpstr(whole, ==, split);
+    return 0;
+}
