@@ -1,0 +1,59 @@
+"""Fixtures, and the rule for tests that this machine cannot run."""
+
+import contextlib
+import os
+
+import pytest
+
+from harness import ENGINES, Lab, Unavailable, enter_private_mounts
+
+
+def pytest_configure():
+    # Where this fails, the tests that mount something find out for themselves.
+    with contextlib.suppress(Unavailable):
+        enter_private_mounts()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Unavailable skips a test, but in CI nothing may be skipped."""
+    report = (yield).get_result()
+    if call.excinfo and call.excinfo.errisinstance(Unavailable):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1] + 1, str(call.excinfo.value))
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skipped test: {report.longrepr[2]}"
+
+
+@pytest.fixture
+def lab():
+    with Lab() as lab:
+        yield lab
+
+
+@pytest.fixture(params=ENGINES)
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def profiler(lab, engine):
+    """Runs the test under each engine."""
+    return lab.profiler(engine)
+
+
+@pytest.fixture
+def pgtxprof(lab):
+    """The profiler with no engine named, for what does not depend on one."""
+    return lab.profiler()
+
+
+@pytest.fixture
+def server(lab):
+    return lab.server()
+
+
+@pytest.fixture
+def slow_server(lab):
+    return lab.server(flush_ms=5)

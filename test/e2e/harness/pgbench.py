@@ -1,0 +1,79 @@
+"""pgbench with a script of our own, and its figures."""
+
+import re
+import signal
+from dataclasses import dataclass
+
+# Every scratch server has these tables.
+SCHEMA = "create table t(v int); create table hot(v int); insert into hot values (0)"
+INSERT = "insert into t values (1);"
+SELECT = "select 1;"
+HOT_ROW = "update hot set v = v + 1;"
+
+OPEN_ENDED_S = 600
+
+
+@dataclass(frozen=True)
+class Figures:
+    transactions: int
+    failed: int
+    per_second: float
+    latency_ms: float
+
+
+class Pgbench:
+    """A load that has yet to run: call run() or start(), or hand `argv` to the profiler.
+
+    It lasts `seconds`, or `transactions` for each client, or with neither until finish().
+    """
+
+    def __init__(
+        self,
+        server,
+        script,
+        *options,
+        clients=1,
+        seconds=None,
+        transactions=None,
+        protocol="simple",
+        **connection,
+    ):
+        self._lab = server.lab
+        script_file = self._lab.new_path("script.sql")
+        script_file.write_text(script + "\n")
+        script_file.chmod(0o644)
+        length = ["-t", transactions] if transactions else ["-T", seconds or OPEN_ENDED_S]
+        words = ["-n", "-f", script_file, "-c", clients, "-M", protocol, *length, *options]
+        self.argv = [*map(str, [server.program("pgbench"), *words]), server.conninfo(**connection)]
+        self._timeout_s = 60 + (seconds or 0)
+
+    @staticmethod
+    def parse(output):
+        def figure(pattern, default=None):
+            match = re.search(rf"^{pattern} ([\d.]+)", output, re.MULTILINE)
+            if not match and default is None:
+                raise ValueError(f"no '{pattern}' in pgbench's output:\n{output}")
+            return float(match[1]) if match else default
+
+        return Figures(
+            transactions=int(figure("number of transactions actually processed:")),
+            failed=int(figure("number of failed transactions:", default=0)),
+            # Before version 14 there are two rates, and the second leaves out connecting.
+            per_second=figure(r"tps =(?! \S+ \(including connections establishing)"),
+            latency_ms=figure("latency average ="),
+        )
+
+    def start(self):
+        self.child = self._lab.start(self.argv)
+        return self
+
+    def wait(self):
+        return self.parse(self.child.check(self._timeout_s).stdout)
+
+    def finish(self):
+        """Ends a timed run early but in good order: this is the signal of its own timer."""
+        self.child.signal(signal.SIGALRM)
+        return self.wait()
+
+    def run(self):
+        return self.start().wait()
