@@ -1,0 +1,229 @@
+#include "attach/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define KERNEL_THREAD_FLAG 0x00200000 /* PF_KTHREAD */
+#define YAMA_SCOPE_PATH "/proc/sys/kernel/yama/ptrace_scope"
+
+/* Numbered as in proc(5). */
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_START_TICKS = 22,
+    STAT_CODE_START = 26,
+};
+
+static guint64 ms_since_tick(guint64 tick)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    guint64 now_ms = (guint64)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    guint64 then_ms = tick * 1000 / sysconf(_SC_CLK_TCK);
+    return now_ms - MIN(now_ms, then_ms);
+}
+
+static bool parse_stat(char *text, struct process_stat *out)
+{
+    /* The name may itself hold spaces and brackets. */
+    char *name = strchr(text, '('), *rest = strrchr(text, ')');
+    guint64 numbers[STAT_CODE_START + 1];
+
+    if (!name || !rest || rest < name)
+        return false;
+    *rest++ = '\0';
+    for (int i = STAT_STATE; i <= STAT_CODE_START; i++) {
+        const char *field = strtok_r(NULL, " ", &rest);
+
+        if (!field)
+            return false;
+        numbers[i] = i == STAT_STATE ? (guint64)field[0] : g_ascii_strtoull(field, NULL, 10);
+    }
+    *out = (struct process_stat){
+        .parent = numbers[STAT_PARENT],
+        .is_zombie = numbers[STAT_STATE] == 'Z' || numbers[STAT_STATE] == 'X',
+        .is_kernel_thread = numbers[STAT_FLAGS] & KERNEL_THREAD_FLAG,
+        .age_ms = ms_since_tick(numbers[STAT_START_TICKS]),
+        .code_start = numbers[STAT_CODE_START],
+    };
+    for (size_t i = 0; i < sizeof out->name - 1 && name[i + 1]; i++)
+        out->name[i] = g_ascii_isprint(name[i + 1]) ? name[i + 1] : '?';
+    return true;
+}
+
+bool process_read_stat(pid_t pid, struct process_stat *out)
+{
+    char path[32], text[1024];
+
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, text, sizeof text - 1);
+    close(fd);
+    if (length <= 0)
+        return false;
+    text[length] = '\0';
+    return parse_stat(text, out);
+}
+
+/* Reads up to `most` numbers that follow `label`. Returns how many, and leaves the last in *out. */
+static int status_numbers(const char *text, const char *label, int most, gint64 *out)
+{
+    char *at = strstr(text, label);
+    int count = 0;
+
+    if (!at)
+        return 0;
+    for (at += strlen(label); *at == '\t' && count < most; count++)
+        *out = g_ascii_strtoll(at, &at, 10);
+    return count;
+}
+
+bool process_read_status(pid_t pid, struct process_status *out)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
+    g_autofree char *text = NULL;
+    gint64 thread_group = 0, owner = 0, fd_slots = 0, inner_pid = pid;
+
+    if (!g_file_get_contents(path, &text, NULL, NULL) ||
+        !status_numbers(text, "\nTgid:", 1, &thread_group))
+        return false;
+    status_numbers(text, "\nUid:", 1, &owner);
+    status_numbers(text, "\nFDSize:", 1, &fd_slots);
+    int namespaces = status_numbers(text, "\nNSpid:", G_MAXINT, &inner_pid);
+    *out = (struct process_status){
+        .thread_group = thread_group,
+        .inner_pid = inner_pid,
+        .is_nested = namespaces > 1,
+        .owner = owner,
+        .fd_slots = fd_slots,
+    };
+    return true;
+}
+
+pid_t process_inner_pid(pid_t pid)
+{
+    struct process_status status;
+
+    return process_read_status(pid, &status) ? status.inner_pid : 0;
+}
+
+GArray *process_list(void)
+{
+    GArray *processes = g_array_new(false, false, sizeof(struct process_entry));
+    DIR *proc = opendir("/proc");
+
+    if (!proc)
+        return processes;
+    for (const struct dirent *file; (file = readdir(proc));) {
+        struct process_entry entry = {g_ascii_strtoll(file->d_name, NULL, 10), file->d_ino};
+
+        if (entry.pid > 0)
+            g_array_append_val(processes, entry);
+    }
+    closedir(proc);
+    return processes;
+}
+
+bool process_link_is(pid_t pid, const char *link, const struct stat *file)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, link);
+    struct stat target;
+
+    return stat(path, &target) == 0 && target.st_dev == file->st_dev &&
+           target.st_ino == file->st_ino;
+}
+
+static bool no_such_process(pid_t pid, GError **error)
+{
+    return failed(error,
+                  "there is no process %d; find a backend with SELECT pg_backend_pid(), and for a "
+                  "server in a container use the PID that ps shows outside it",
+                  pid);
+}
+
+bool process_check(pid_t pid, GError **error)
+{
+    struct process_stat process;
+    struct process_status status;
+
+    if (pid <= 0 || !process_read_stat(pid, &process) || !process_read_status(pid, &status))
+        return no_such_process(pid, error);
+    if (process.is_kernel_thread)
+        return failed(error,
+                      "process %d is the kernel thread %s, not PostgreSQL; find a backend with "
+                      "SELECT pg_backend_pid()",
+                      pid, process.name);
+    if (status.thread_group != pid)
+        return failed(error, "%d is a thread of process %d (%s); give the process's id instead",
+                      pid, status.thread_group, process.name);
+    if (process.is_zombie)
+        return failed(error,
+                      "process %d (%s) has exited and is a zombie; find a live backend in "
+                      "pg_stat_activity",
+                      pid, process.name);
+    return true;
+}
+
+static int yama_scope(void)
+{
+    g_autofree char *text = NULL;
+
+    if (!g_file_get_contents(YAMA_SCOPE_PATH, &text, NULL, NULL))
+        return 0;
+    return g_ascii_strtoll(text, NULL, 10);
+}
+
+static char *user_name(uid_t uid)
+{
+    struct passwd entry, *found = NULL;
+    char strings[4096];
+
+    getpwuid_r(uid, &entry, strings, sizeof strings, &found);
+    return found ? g_strdup(found->pw_name) : g_strdup_printf("user %u", uid);
+}
+
+static char *explain_denial(uid_t owner)
+{
+    int scope = yama_scope();
+
+    if (scope >= 3)
+        return g_strdup("kernel.yama.ptrace_scope is 3, which forbids it even to root; set it "
+                        "lower and reboot");
+    if (geteuid() == 0)
+        return g_strdup("root lacks CAP_SYS_PTRACE here, or a security module forbids it; in a "
+                        "container, add that capability");
+    if (owner != geteuid()) {
+        g_autofree char *name = user_name(owner);
+
+        return g_strdup_printf("it belongs to %s; run %swith sudo", name,
+                               scope == 0 ? "as that user or " : "");
+    }
+    if (scope > 0)
+        return g_strdup_printf("kernel.yama.ptrace_scope is %d; run with sudo, or set it to 0 "
+                               "with sysctl",
+                               scope);
+    return g_strdup("it has another group or more privileges than this process; run with sudo");
+}
+
+bool process_refused(pid_t pid, int cause, GError **error)
+{
+    struct process_status status;
+
+    if (cause == ESRCH || cause == ENOENT || !process_read_status(pid, &status))
+        return no_such_process(pid, error);
+    if (cause != EPERM && cause != EACCES)
+        return failed(error, "cannot read process %d: %s", pid, g_strerror(cause));
+
+    g_autofree char *reason = explain_denial(status.owner);
+    return failed(error, "cannot trace %d: %s", pid, reason);
+}

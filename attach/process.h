@@ -1,0 +1,49 @@
+/* What /proc says about any process, PostgreSQL or not. Private to attach/. */
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* From /proc/PID/stat, which is the cheaper of the two files. */
+struct process_stat {
+    char name[16]; /* printable */
+    pid_t parent;  /* zero at the top of our PID namespace */
+    bool is_zombie;
+    bool is_kernel_thread;
+    guint64 age_ms;
+    guint64 code_start; /* meaningless unless we may trace the process */
+};
+
+/* From /proc/PID/status. */
+struct process_status {
+    pid_t thread_group;
+    pid_t inner_pid; /* what the process's own getpid() returns */
+    bool is_nested;  /* in a PID namespace below ours */
+    uid_t owner;
+    int fd_slots; /* every open descriptor is below this */
+};
+
+struct process_entry {
+    pid_t pid;
+    ino_t inode; /* of /proc/PID: a later process with the same PID has another */
+};
+
+bool process_read_stat(pid_t pid, struct process_stat *out);
+bool process_read_status(pid_t pid, struct process_status *out);
+
+/* Zero if the process is gone. */
+pid_t process_inner_pid(pid_t pid);
+
+/* Every process that we can see, as struct process_entry. */
+GArray *process_list(void);
+
+/* Whether the link /proc/PID/`link`, such as "exe" or "cwd", leads to `file`. */
+bool process_link_is(pid_t pid, const char *link, const struct stat *file);
+
+/* Fails unless `pid` is a live user-space process, and not merely one of its threads. */
+bool process_check(pid_t pid, GError **error);
+
+/* Explains why reading `pid` failed with the errno `cause`. Returns false. */
+bool process_refused(pid_t pid, int cause, GError **error);
