@@ -1,0 +1,137 @@
+#include "attach/statics.h"
+
+#include "attach/sandbox.h"
+
+#define MARKER 0x1badc0de
+
+/* Sets `word` and calls `function`. Does it behave as if that were the variable? */
+typedef bool trial(const void *function, void *word);
+
+/* Only the low byte of a returned bool is defined. */
+static bool returns_true(const void *function)
+{
+    guint64 result;
+
+    return sandbox_call(function, 0, 0, &result) && (guint8)result == 1;
+}
+
+static bool true_when_one(const void *function, void *word)
+{
+    *(gint32 *)word = 1;
+    return returns_true(function);
+}
+
+static bool true_when_minus_one(const void *function, void *word)
+{
+    *(gint32 *)word = -1;
+    return returns_true(function);
+}
+
+static bool is_returned(const void *function, void *word)
+{
+    guint64 result;
+
+    *(guint64 *)word = MARKER;
+    return sandbox_call(function, 0, 0, &result) && result == MARKER;
+}
+
+static bool is_incremented(const void *function, void *word)
+{
+    guint64 result;
+
+    *(guint32 *)word = MARKER;
+    return sandbox_call(function, 0, 0, &result) && (guint32)result == MARKER &&
+           *(guint32 *)word == MARKER + 1;
+}
+
+static bool is_written_through(const void *function, void *word)
+{
+    /* Larger than a PgBackendStatus, whose first member counts the changes to it. */
+    static guint64 entry[512];
+    guint64 result;
+
+    entry[0] = 0;
+    *(void **)word = entry;
+    return sandbox_call(function, 0, MARKER, &result) && entry[0] != 0;
+}
+
+/*
+ * A variable takes the first row that has an answer. Both `pointer < length` and, from 17,
+ * `length - pointer` come to 1 when the length is 1 or when the pointer is -1.
+ */
+static const struct experiment {
+    enum static_variable variable;
+    unsigned bytes;
+    const char *function;
+    trial *matches;
+} experiments[] = {
+    {STATIC_NEXT_XACT_ID, 4, "GetNextLocalTransactionId", is_incremented},
+    {STATIC_BLOCK_STATE, 4, "IsTransactionOrTransactionBlock", true_when_one},
+    {STATIC_STATEMENT_START, 8, "GetCurrentStatementStartTimestamp", is_returned},
+    {STATIC_RECV_POINTER, 4, "pq_buffer_has_data", true_when_minus_one},
+    {STATIC_RECV_POINTER, 4, "pq_buffer_remaining_data", true_when_minus_one},
+    {STATIC_RECV_LENGTH, 4, "pq_buffer_has_data", true_when_one},
+    {STATIC_RECV_LENGTH, 4, "pq_buffer_remaining_data", true_when_one},
+    {STATIC_STATUS_ENTRY, 8, "pgstat_progress_update_param", is_written_through},
+};
+
+static bool try_word(const struct image *image, const struct experiment *experiment,
+                     const void *function, guint64 address)
+{
+    guint64 *aligned = (guint64 *)(image->bias + (address & ~7ULL)), saved = *aligned;
+
+    /* A pointer is never the answer, and changing half of one sends the function astray. */
+    if (saved != 0 && binary_is_writable(image->binary, saved - image->bias))
+        return false;
+    bool found = experiment->matches(function, (void *)(image->bias + address));
+    *aligned = saved;
+    return found;
+}
+
+/* Tries every word of .data and .bss, which takes a millisecond or two. */
+static guint64 search(const struct image *image, const struct experiment *experiment)
+{
+    const void *function = image_symbol(image, experiment->function);
+    const GArray *segments = image->binary->segments;
+    guint64 step = experiment->bytes, answer = 0, matches = 0;
+
+    for (guint i = 0; function && i < segments->len; i++) {
+        const Elf64_Phdr *segment = &g_array_index(segments, Elf64_Phdr, i);
+        guint64 start = (segment->p_vaddr + step - 1) & ~(step - 1);
+        guint64 end = segment->p_vaddr + segment->p_memsz;
+
+        for (guint64 at = start; (segment->p_flags & PF_W) && at + step <= end; at += step) {
+            if (try_word(image, experiment, function, at)) {
+                answer = at;
+                matches++;
+            }
+        }
+    }
+    return matches == 1 ? answer : 0;
+}
+
+static void run_experiments(const struct image *image, void *answers)
+{
+    guint64 *addresses = answers;
+    bool *tracks_activities = image_symbol(image, "pgstat_track_activities");
+
+    /* The status entry is written only under this setting, and is exported from 14. */
+    if (tracks_activities)
+        *tracks_activities = true;
+    addresses[STATIC_STATUS_ENTRY] = binary_symbol(image->binary, "MyBEEntry");
+
+    for (size_t i = 0; i < G_N_ELEMENTS(experiments); i++)
+        if (!addresses[experiments[i].variable])
+            addresses[experiments[i].variable] = search(image, &experiments[i]);
+}
+
+bool statics_find(const struct binary *binary, guint64 addresses[STATIC_COUNT], GError **error)
+{
+    bool done =
+        sandbox_run(binary, run_experiments, addresses, STATIC_COUNT * sizeof *addresses, error);
+
+    for (int i = 0; i < STATIC_COUNT; i++)
+        if (!binary_is_writable(binary, addresses[i]))
+            addresses[i] = 0;
+    return done;
+}
