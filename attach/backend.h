@@ -6,7 +6,11 @@
 
 #include "attach/server.h"
 
+/* Reads all of `bytes`, or fails and sets errno. */
 bool backend_read(pid_t pid, guint64 address, void *out, size_t bytes);
+
+/* The pointer that is stored at `address`; zero if it cannot be read. */
+guint64 backend_read_pointer(pid_t pid, guint64 address);
 
 /* Reads at most `bytes - 1` and terminates. Returns the length, zero where nothing can be read. */
 size_t backend_read_string(pid_t pid, guint64 address, char *out, size_t bytes);
@@ -15,7 +19,9 @@ size_t backend_read_string(pid_t pid, guint64 address, char *out, size_t bytes);
 bool backend_identify(const struct pg_layout *layout, pid_t pid, struct pg_identity *identity);
 
 /*
- * The settings that bear on commits, as `pid` has them now: name to value, spelled as SHOW does but
- * without units. Those that the build does not export are left out. The table owns its strings.
+ * The settings that bear on commits, as `pid` has them now: name to value, spelled as in
+ * pg_settings.setting, so shared_buffers is in blocks, work_mem in kB, max_wal_size in MB and
+ * wal_segment_size in bytes. Those that the build does not export are left out. The table owns its
+ * strings.
  */
 GHashTable *backend_settings(const struct server *server, pid_t pid);

@@ -13,7 +13,7 @@ struct build; /* what was learnt from the binary; private to attach/ */
 
 struct server {
     pid_t postmaster; /* in our PID namespace, as is every PID in this directory's headers */
-    char *data_dir;   /* as the server sees it */
+    char *data_dir;   /* as the server sees it; empty if it has yet to read its settings */
     char *version;    /* "15.18 (Debian 15.18-0+deb12u1)" */
     struct pg_layout layout;
     /* The offset in /proc/PID/exe of a function that runs once for each abort; zero if unknown. */
@@ -37,7 +37,7 @@ bool server_postmaster_in(const char *data_dir, pid_t *postmaster, GError **erro
  */
 GArray *server_list_postmasters(pid_t *foreign);
 
-/* Forks a short-lived child, and waits for that child alone. */
+/* Forks short-lived children, and waits for those alone. */
 struct server *server_open(pid_t postmaster, GError **error);
 void server_free(struct server *server);
 

@@ -1,0 +1,105 @@
+#include "attach/server.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+#include "attach/backend.h"
+#include "attach/build.h"
+#include "attach/process.h"
+
+#define CLIENT_BACKEND "client backend"
+
+static bool describe(struct server *server, GError **error)
+{
+    struct build *build = server->build;
+    struct process_status status;
+    char data_dir[PATH_MAX];
+    guint64 address;
+
+    build->binary = binary_of_server(server->postmaster, &build->bias, error);
+    if (!build->binary)
+        return false;
+    if (!process_read_status(server->postmaster, &status))
+        return process_refused(server->postmaster, ESRCH, error);
+    /* Yama lets us open the executable, and refuses only here. */
+    if (!backend_read(server->postmaster, build_address(build, "DataDir"), &address,
+                      sizeof address))
+        return process_refused(server->postmaster, errno, error);
+    backend_read_string(server->postmaster, address, data_dir, sizeof data_dir);
+
+    build->is_nested = status.is_nested;
+    server->data_dir = g_strdup(data_dir);
+    server->version = binary_version(build->binary);
+    if (!server->version)
+        server->version = g_strdup("(unknown version)");
+    build_survey(server);
+    return true;
+}
+
+struct server *server_open(pid_t postmaster, GError **error)
+{
+    struct server *server = g_new0(struct server, 1);
+
+    server->postmaster = postmaster;
+    server->gaps = g_ptr_array_new_with_free_func(g_free);
+    server->build = g_new0(struct build, 1);
+    server->build->outer_pids = g_hash_table_new(NULL, NULL);
+    g_mutex_init(&server->build->pids_lock);
+    if (!describe(server, error))
+        g_clear_pointer(&server, server_free);
+    return server;
+}
+
+void server_free(struct server *server)
+{
+    if (!server)
+        return;
+    g_mutex_clear(&server->build->pids_lock);
+    g_hash_table_unref(server->build->outer_pids);
+    binary_free(server->build->binary);
+    g_free(server->build);
+    g_ptr_array_unref(server->gaps);
+    g_free(server->version);
+    g_free(server->data_dir);
+    g_free(server);
+}
+
+GArray *server_list_children(const struct server *server)
+{
+    g_autoptr(GArray) processes = process_list();
+    GArray *children = g_array_new(false, false, sizeof(pid_t));
+
+    for (guint i = 0; i < processes->len; i++) {
+        pid_t pid = g_array_index(processes, struct process_entry, i).pid;
+        struct process_stat process;
+
+        if (process_read_stat(pid, &process) && process.parent == server->postmaster &&
+            !process.is_zombie)
+            g_array_append_val(children, pid);
+    }
+    return children;
+}
+
+const char *server_wait_name(const struct server *server, guint32 wait_event)
+{
+    return vocabulary_wait_name(&server->build->vocabulary, wait_event);
+}
+
+const char *server_process_type(const struct server *server, const struct pg_identity *identity)
+{
+    const char *const *names = server->build->vocabulary.process_types;
+
+    if (identity->is_parallel_worker)
+        return g_intern_static_string("parallel worker");
+    if (server->layout.backend_type && identity->backend_type < PROCESS_TYPES &&
+        names[identity->backend_type])
+        return names[identity->backend_type];
+    return g_intern_static_string(
+        identity->user[0] && identity->database[0] ? CLIENT_BACKEND : "unknown process type");
+}
+
+bool server_is_client_backend(const struct server *server, const struct pg_identity *identity)
+{
+    return strcmp(server_process_type(server, identity), CLIENT_BACKEND) == 0;
+}

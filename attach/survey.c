@@ -1,0 +1,153 @@
+/* Works out a server's layout from its symbols, from experiments and from the table of offsets. */
+#include "attach/build.h"
+#include "attach/statics.h"
+
+#define FIELD(name) offsetof(struct pg_layout, name)
+
+static const struct {
+    size_t field;
+    const char *symbol;
+    const char *loss;
+} exported[] = {
+    {FIELD(processing_mode), "Mode", "a backend's start-up is not told from its work"},
+    {FIELD(exiting), "proc_exit_inprogress", "a backend's exit is not told from its work"},
+    {FIELD(backend_type), "MyBackendType", "helper processes are not told from backends"},
+    {FIELD(parallel_worker), "ParallelWorkerNumber", "parallel workers are not recognised"},
+    {FIELD(query_string), "debug_query_string", "running statements may go unnamed"},
+    {FIELD(port), "MyProcPort", "a client's socket, database and user are unknown"},
+    {FIELD(application_name), "application_name", "application names are unknown"},
+    {FIELD(wal_usage), "pgWalUsage", "the volume of WAL is unknown"},
+    {FIELD(commit_delay), "CommitDelay", "commit_delay is not told from other sleeps"},
+    {FIELD(critical_section), "CritSectionCount", "commit_delay is not told from other sleeps"},
+};
+
+static const struct {
+    size_t field;
+    const char *variable;
+    const char *loss;
+} unexported[STATIC_COUNT] = {
+    [STATIC_NEXT_XACT_ID] = {FIELD(next_xact_id), "transaction counter",
+                             "transactions cannot be counted from memory"},
+    [STATIC_BLOCK_STATE] = {FIELD(block_state), "transaction state",
+                            "waits inside a transaction are not told from idle time"},
+    [STATIC_STATEMENT_START] = {FIELD(statement_start), "statement start time",
+                                "one statement may not be told from the next"},
+    [STATIC_RECV_POINTER] = {FIELD(recv_pointer), "receive buffer position",
+                             "pipelined statements may be merged"},
+    [STATIC_RECV_LENGTH] = {FIELD(recv_length), "receive buffer length",
+                            "pipelined statements may be merged"},
+    [STATIC_STATUS_ENTRY] = {FIELD(status_entry), "status entry",
+                             "finished statements may go unnamed"},
+};
+
+#define add_gap(server, ...) g_ptr_array_add((server)->gaps, g_strdup_printf(__VA_ARGS__))
+
+static void find_exported(struct server *server)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(exported); i++) {
+        guint64 address = build_address(server->build, exported[i].symbol);
+
+        G_STRUCT_MEMBER(__u64, &server->layout, exported[i].field) = address;
+        if (!address)
+            add_gap(server, "This build does not export %s, so %s.", exported[i].symbol,
+                    exported[i].loss);
+    }
+}
+
+static void find_unexported(struct server *server)
+{
+    g_autoptr(GError) error = NULL;
+    guint64 addresses[STATIC_COUNT];
+
+    if (!statics_find(server->build->binary, addresses, &error))
+        add_gap(server, "The server's binary could not be searched for its variables: %s.",
+                error->message);
+    for (int i = 0; i < STATIC_COUNT; i++) {
+        if (addresses[i])
+            G_STRUCT_MEMBER(__u64, &server->layout, unexported[i].field) =
+                server->build->bias + addresses[i];
+        else
+            add_gap(server, "This build's %s was not found, so %s.", unexported[i].variable,
+                    unexported[i].loss);
+    }
+}
+
+static bool any_name(const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (names[i])
+            return true;
+    return false;
+}
+
+static void learn_vocabulary(struct server *server)
+{
+    struct vocabulary *vocabulary = &server->build->vocabulary;
+    g_autoptr(GError) error = NULL;
+
+    if (!vocabulary_learn(server->build->binary, vocabulary, &error))
+        add_gap(server, "The server's binary could not be asked for its names: %s.",
+                error->message);
+    if (!any_name(vocabulary->wait_classes, WAIT_CLASSES))
+        add_gap(server, "This build did not name its wait events, so they are shown by number.");
+    if (!any_name(vocabulary->process_types, PROCESS_TYPES))
+        add_gap(server, "This build did not name its process types, so any process that has a "
+                        "user and a database is taken for a client backend.");
+    if (!vocabulary->lock_conflicts[1])
+        add_gap(server, "This build did not say which locks conflict, so holders are unknown.");
+}
+
+static void look_up_offsets(struct server *server)
+{
+    const struct offsets *known = offsets_for(g_ascii_strtoll(server->version, NULL, 10));
+    struct build *build = server->build;
+
+    if (known) {
+        build->offsets = *known;
+        build_verify_offsets(server);
+    } else {
+        add_gap(server,
+                "The structs of PostgreSQL %s are not known, so lock holders, database and user "
+                "names and the text of finished statements cannot be read.",
+                server->version);
+    }
+    server->layout.status_activity_offset = build->offsets.status_activity;
+    server->layout.port_database_offset = build->offsets.port_database;
+    server->layout.port_user_offset = build->offsets.port_user;
+}
+
+static void find_wait_event(struct server *server)
+{
+    const struct build *build = server->build;
+    struct pg_layout *layout = &server->layout;
+
+    layout->wait_event_base = build_address(build, "my_wait_event_info");
+    if (!layout->wait_event_base && build->offsets.proc_wait_event) {
+        layout->wait_event_base = build->my_proc;
+        layout->wait_event_offset = build->offsets.proc_wait_event;
+    }
+    if (!layout->wait_event_base)
+        add_gap(server, "This build's wait event was not found, so waits are told apart by their "
+                        "system calls alone.");
+}
+
+static void find_abort(struct server *server)
+{
+    const struct binary *binary = server->build->binary;
+    guint64 address = binary_symbol(binary, "AtAbort_Notify");
+
+    server->abort_file_offset = address ? binary_file_offset(binary, address) : 0;
+    if (!server->abort_file_offset)
+        add_gap(server, "This build does not export AtAbort_Notify, so aborts are not counted.");
+}
+
+void build_survey(struct server *server)
+{
+    server->build->my_proc = build_address(server->build, "MyProc");
+    find_exported(server);
+    find_unexported(server);
+    learn_vocabulary(server);
+    look_up_offsets(server);
+    find_wait_event(server);
+    find_abort(server);
+}
