@@ -1,0 +1,12 @@
+/* Which processes descend from another. Not every kernel lists children. Private to attach/. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* A process counts as its own descendant. */
+bool lineage_includes(pid_t ancestor, pid_t pid);
+
+/* The PIDs of `ancestor` and all its descendants. */
+GArray *lineage_list(pid_t ancestor);

@@ -1,0 +1,241 @@
+#include "attach/peer.h"
+
+#include <dirent.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "attach/lineage.h"
+#include "attach/process.h"
+
+/* A postmaster holds a few dozen descriptors, and accept takes the lowest that is free. */
+#define MAX_FD_SLOTS 4096
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_un local;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* One end of a TCP connection, in network byte order, as sock_diag takes it. */
+struct endpoint {
+    guint8 family;
+    guint16 port;
+    guint32 host[4];
+    guint32 interface;
+};
+
+/* Our duplicate of one of the backend's stream sockets. */
+struct stream {
+    int fd;
+    bool is_listening;
+    union address name;
+    socklen_t name_bytes;
+};
+
+static struct endpoint endpoint_of(const union address *address)
+{
+    struct endpoint end = {.family = AF_INET};
+
+    if (address->any.sa_family == AF_INET) {
+        end.port = address->v4.sin_port;
+        end.host[0] = address->v4.sin_addr.s_addr;
+    } else if (IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr)) {
+        /* The kernel files such a connection under IPv4, whichever family each end uses. */
+        end.port = address->v6.sin6_port;
+        end.host[0] = address->v6.sin6_addr.s6_addr32[3];
+    } else {
+        end.family = AF_INET6;
+        end.port = address->v6.sin6_port;
+        end.interface = address->v6.sin6_scope_id;
+        memcpy(end.host, &address->v6.sin6_addr, sizeof end.host);
+    }
+    return end;
+}
+
+/* The inode of the socket at `client` that is connected to `server`; zero if it is not local. */
+static guint32 find_tcp_inode(const struct endpoint *client, const struct endpoint *server)
+{
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 body;
+    } request = {
+        {.nlmsg_len = sizeof request,
+         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+         .nlmsg_flags = NLM_F_REQUEST},
+        {.sdiag_family = client->family,
+         .sdiag_protocol = IPPROTO_TCP,
+         .idiag_states = ~0U,
+         .id = {.idiag_sport = client->port,
+                .idiag_dport = server->port,
+                .idiag_if = client->interface,
+                .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}},
+    };
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_msg body;
+    } reply;
+    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
+
+    if (fd < 0)
+        return 0;
+    memcpy(request.body.id.idiag_src, client->host, sizeof client->host);
+    memcpy(request.body.id.idiag_dst, server->host, sizeof server->host);
+    /* The kernel answers within send. With no such connection it offers a listener on the port. */
+    bool found = send(fd, &request, sizeof request, 0) == sizeof request &&
+                 recv(fd, &reply, sizeof reply, 0) == sizeof reply &&
+                 reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
+                 reply.body.idiag_state != TCP_LISTEN;
+    close(fd);
+    return found ? reply.body.idiag_inode : 0;
+}
+
+static bool holds_socket(pid_t pid, guint32 inode)
+{
+    char path[32], wanted[32], target[32];
+    ssize_t length = snprintf(wanted, sizeof wanted, "socket:[%u]", inode);
+    bool found = false;
+
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *fds = opendir(path);
+    if (!fds)
+        return false;
+    for (const struct dirent *entry; !found && (entry = readdir(fds));)
+        found = readlinkat(dirfd(fds), entry->d_name, target, sizeof target) == length &&
+                memcmp(target, wanted, length) == 0;
+    closedir(fds);
+    return found;
+}
+
+static bool tcp_client_descends(const struct stream *stream, pid_t ancestor)
+{
+    union address peer = {0};
+    socklen_t bytes = sizeof peer;
+
+    if (getpeername(stream->fd, &peer.any, &bytes) != 0)
+        return false;
+    struct endpoint client = endpoint_of(&peer), server = endpoint_of(&stream->name);
+    guint32 inode = find_tcp_inode(&client, &server);
+    if (!inode)
+        return false;
+
+    g_autoptr(GArray) descendants = lineage_list(ancestor);
+    for (guint i = 0; i < descendants->len; i++)
+        if (holds_socket(g_array_index(descendants, pid_t, i), inode))
+            return true;
+    return false;
+}
+
+static bool unix_client_descends(const struct stream *stream, pid_t ancestor)
+{
+    struct ucred client;
+    socklen_t bytes = sizeof client;
+
+    return getsockopt(stream->fd, SOL_SOCKET, SO_PEERCRED, &client, &bytes) == 0 &&
+           lineage_includes(ancestor, client.pid);
+}
+
+static int socket_option(int fd, int name)
+{
+    int value;
+    socklen_t bytes = sizeof value;
+
+    return getsockopt(fd, SOL_SOCKET, name, &value, &bytes) == 0 ? value : -1;
+}
+
+static bool is_tcp(const struct stream *stream)
+{
+    return stream->name.any.sa_family == AF_INET || stream->name.any.sa_family == AF_INET6;
+}
+
+static void close_stream(void *stream)
+{
+    close(((struct stream *)stream)->fd);
+}
+
+static void borrow_stream(int pidfd, int number, GArray *streams)
+{
+    struct stream stream = {.fd = syscall(SYS_pidfd_getfd, pidfd, number, 0),
+                            .name_bytes = sizeof stream.name};
+
+    if (stream.fd < 0)
+        return;
+    if (socket_option(stream.fd, SO_TYPE) != SOCK_STREAM ||
+        getsockname(stream.fd, &stream.name.any, &stream.name_bytes) != 0) {
+        close(stream.fd);
+        return;
+    }
+    stream.is_listening = socket_option(stream.fd, SO_ACCEPTCONN) == 1;
+    g_array_append_val(streams, stream);
+}
+
+/* By number, since CAP_SYS_PTRACE alone may not list another user's /proc/PID/fd. */
+static GArray *borrow_streams(pid_t backend)
+{
+    GArray *streams = g_array_new(false, false, sizeof(struct stream));
+    struct process_status status;
+
+    g_array_set_clear_func(streams, close_stream);
+    if (!process_read_status(backend, &status))
+        return streams;
+    int pidfd = syscall(SYS_pidfd_open, backend, 0);
+    if (pidfd < 0)
+        return streams;
+    for (int number = STDERR_FILENO + 1; number < MIN(status.fd_slots, MAX_FD_SLOTS); number++)
+        borrow_stream(pidfd, number, streams);
+    close(pidfd);
+    return streams;
+}
+
+static bool came_through(const struct stream *stream, const struct stream *listener)
+{
+    if (is_tcp(stream))
+        return is_tcp(listener) &&
+               endpoint_of(&stream->name).port == endpoint_of(&listener->name).port;
+    return stream->name_bytes == listener->name_bytes &&
+           memcmp(&stream->name, &listener->name, stream->name_bytes) == 0;
+}
+
+/*
+ * Tells the client's connection from those that the postmaster inherited or opened, as to syslog.
+ * A backend that has already closed its listeners leaves only the Unix socket's name to go by.
+ */
+static bool was_accepted(const struct stream *stream, const GArray *streams)
+{
+    bool has_listeners = false;
+
+    if (stream->is_listening)
+        return false;
+    for (guint i = 0; i < streams->len; i++) {
+        const struct stream *other = &g_array_index(streams, struct stream, i);
+
+        if (other->is_listening && came_through(stream, other))
+            return true;
+        has_listeners |= other->is_listening;
+    }
+    return !has_listeners && stream->name_bytes > sizeof(sa_family_t);
+}
+
+bool peer_descends_from(pid_t backend, pid_t ancestor)
+{
+    g_autoptr(GArray) streams = borrow_streams(backend);
+
+    for (guint i = 0; i < streams->len; i++) {
+        const struct stream *stream = &g_array_index(streams, struct stream, i);
+
+        if (was_accepted(stream, streams) &&
+            (is_tcp(stream) ? tcp_client_descends(stream, ancestor)
+                            : unix_client_descends(stream, ancestor)))
+            return true;
+    }
+    return false;
+}
