@@ -1,0 +1,162 @@
+/*
+ * The lock table is read without its locks, so any pointer may be stale. Every walk is bounded,
+ * and a step counts only if the waiter is still waiting for the same thing after it.
+ */
+#include "attach/locks.h"
+
+#include <string.h>
+
+#include "attach/backend.h"
+#include "attach/build.h"
+#include "attach/process.h"
+
+#define MAX_CHAIN 64
+#define MAX_LIST 4096
+
+/* The table is in shared memory, at the same address in every process: any will do to read it. */
+struct table {
+    const struct build *build;
+    pid_t reader;
+};
+
+static bool read_wait(const struct table *table, guint64 proc, struct pg_lock_wait *wait)
+{
+    return backend_read(table->reader, proc + table->build->offsets.proc_wait_lock, wait,
+                        sizeof *wait) &&
+           (!wait->lock || wait->mode < LOCK_MODES);
+}
+
+static bool read_proclock(const struct table *table, guint64 address, guint64 lock,
+                          struct pg_proclock *proclock)
+{
+    return backend_read(table->reader, address, proclock, sizeof *proclock) &&
+           proclock->lock == lock;
+}
+
+static guint64 next_link(const struct table *table, guint64 link)
+{
+    return backend_read_pointer(table->reader, link + offsetof(struct pg_link, next));
+}
+
+/* A leader and its parallel workers form a group, whose members do not block each other. */
+static guint64 conflicting_holder(const struct table *table, const struct pg_proclock *own,
+                                  guint32 conflicts)
+{
+    guint64 head = own->lock + LOCK_HOLDERS_OFFSET, link = next_link(table, head);
+    struct pg_proclock other;
+
+    for (int i = 0; i < MAX_LIST && link != head; i++, link = other.link.next) {
+        if (!read_proclock(table, link - offsetof(struct pg_proclock, link), own->lock, &other))
+            break;
+        if (other.group_leader != own->group_leader && (other.held_modes & conflicts))
+            return other.proc;
+    }
+    return 0;
+}
+
+/* A request that no holder blocks still queues behind those that it would block. */
+static guint64 conflicting_waiter(const struct table *table, const struct pg_proclock *own,
+                                  guint32 conflicts)
+{
+    guint64 head = own->lock + LOCK_WAITERS_OFFSET, proc = next_link(table, head);
+    struct pg_lock_wait wait;
+
+    for (int i = 0; i < MAX_LIST && proc != head && proc != own->proc; i++) {
+        if (!read_wait(table, proc, &wait) || wait.lock != own->lock)
+            break;
+        if (conflicts & (1U << wait.mode))
+            return proc;
+        proc = next_link(table, proc);
+    }
+    return 0;
+}
+
+static guint64 find_blocker(const struct table *table, guint64 proc,
+                            const struct pg_lock_wait *wait)
+{
+    guint32 conflicts = table->build->vocabulary.lock_conflicts[wait->mode];
+    struct pg_proclock own;
+    struct pg_lock_wait after;
+
+    if (!read_proclock(table, wait->proclock, wait->lock, &own) || own.proc != proc)
+        return 0;
+    guint64 blocker = conflicting_holder(table, &own, conflicts);
+    if (!blocker)
+        blocker = conflicting_waiter(table, &own, conflicts);
+    return read_wait(table, proc, &after) && memcmp(wait, &after, sizeof after) == 0 ? blocker : 0;
+}
+
+/* The PGPROC at the end of the chain. Zero if `first` does not wait, and in a deadlock. */
+static guint64 find_root(const struct table *table, guint64 first)
+{
+    guint64 chain[MAX_CHAIN], proc = first;
+    struct pg_lock_wait wait;
+
+    for (int length = 0; length < MAX_CHAIN && proc && read_wait(table, proc, &wait); length++) {
+        if (!wait.lock)
+            return length > 0 ? proc : 0;
+        for (int i = 0; i < length; i++)
+            if (chain[i] == proc)
+                return 0;
+        chain[length] = proc;
+        proc = find_blocker(table, proc, &wait);
+    }
+    return 0;
+}
+
+static void map_pids(const struct server *server)
+{
+    g_autoptr(GArray) children = server_list_children(server);
+
+    g_hash_table_remove_all(server->build->outer_pids);
+    for (guint i = 0; i < children->len; i++) {
+        pid_t pid = g_array_index(children, pid_t, i);
+
+        g_hash_table_insert(server->build->outer_pids, GINT_TO_POINTER(process_inner_pid(pid)),
+                            GINT_TO_POINTER(pid));
+    }
+}
+
+/* `pid` if that process has `proc` for its own. This catches a reused PID and a wrong layout. */
+static pid_t if_owner(const struct build *build, pid_t pid, guint64 proc)
+{
+    return pid > 0 && backend_read_pointer(pid, build->my_proc) == proc ? pid : 0;
+}
+
+static pid_t mapped_owner(const struct build *build, pid_t inner_pid, guint64 proc)
+{
+    void *pid = g_hash_table_lookup(build->outer_pids, GINT_TO_POINTER(inner_pid));
+
+    return if_owner(build, GPOINTER_TO_INT(pid), proc);
+}
+
+static pid_t nested_owner(const struct server *server, pid_t inner_pid, guint64 proc)
+{
+    g_mutex_lock(&server->build->pids_lock);
+    pid_t pid = mapped_owner(server->build, inner_pid, proc);
+    if (!pid) {
+        map_pids(server);
+        pid = mapped_owner(server->build, inner_pid, proc);
+    }
+    g_mutex_unlock(&server->build->pids_lock);
+    return pid;
+}
+
+pid_t lock_find_root_holder(const struct server *server, pid_t waiter)
+{
+    const struct build *build = server->build;
+    const struct table table = {build, waiter};
+    gint32 pid;
+
+    if (!build->offsets.proc_wait_lock)
+        return 0;
+    guint64 root = find_root(&table, backend_read_pointer(waiter, build->my_proc));
+    if (!root || !backend_read(waiter, root + build->offsets.proc_pid, &pid, sizeof pid))
+        return 0;
+    /* A process that exits also clears its PID, but by then it blocks nobody. */
+    if (pid == 0)
+        return find_root(&table, backend_read_pointer(waiter, build->my_proc)) == root
+                   ? LOCK_HOLDER_PREPARED
+                   : 0;
+    return build->is_nested ? nested_owner(server, pid, root) : if_owner(build, pid, root);
+}
