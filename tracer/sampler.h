@@ -12,7 +12,11 @@
 #define SAMPLER_DEFAULT_HZ 199
 #define SAMPLER_MAX_HZ 5000
 
-/* One function. Frames are shared, so equal ones have equal addresses; the sampler owns them. */
+/*
+ * One function. Frames are shared, so equal ones have equal addresses; the sampler owns them. Both
+ * strings are printable UTF-8 of at most 200 bytes, without ';'. Where not even a function's start
+ * is known, the name is the module's: "[jit]", "[kernel]", or "[unknown]" for unmapped code.
+ */
 struct frame {
     const char *name;   /* "ExecInsert"; "postgres+0x1234", by where it starts, if not `named` */
     const char *module; /* the path of its file, "[kernel]", "[vdso]", or "[jit]" if anonymous */
@@ -23,7 +27,7 @@ struct frame {
 struct sample {
     pid_t pid;
     uint64_t time_ns;
-    unsigned depth;
+    unsigned depth;                    /* at least 1 */
     const struct frame *const *frames; /* innermost first; valid during the callback */
 };
 
@@ -45,19 +49,26 @@ uint64_t sampler_period_ns(const struct sampler *sampler);
 /* Why time in the kernel is not sampled or not named, with the fix; NULL where it is both. */
 const char *sampler_kernel_note(const struct sampler *sampler);
 
-/* A process that has already gone is no error. */
+/* A process that has gone or is watched already is no error. Forget a PID before its reuse. */
 bool sampler_watch(struct sampler *sampler, pid_t pid, GError **error);
 
 /* Drops samples that were not drained. An unknown PID is ignored. */
 void sampler_forget(struct sampler *sampler, pid_t pid);
 
-/* Hands over every sample so far, each process's in order. Call it about every 20 ms. */
+/*
+ * Hands over every sample so far, each process's in order, even if it has ended. Call it about
+ * every 20 ms. The handler must not watch or forget.
+ */
 void sampler_drain(struct sampler *sampler, sample_handler *handler, void *context);
 
+/* Samples that found their ring full or were throttled by the kernel, as of the last drain. */
 uint64_t sampler_lost(const struct sampler *sampler);
 
 /* Totals over all processes, forgotten ones included. False where there is no PMU. */
 bool sampler_counts(struct sampler *sampler, struct cpu_counts *counts);
 
-/* The Debian package that would name the functions of a frame's `module`, or NULL. Caller frees. */
+/*
+ * The Debian package that would name the functions of a frame's `module`; NULL if none is known or
+ * the module has its symbols already. It searches dpkg's database, so ask once. Caller frees.
+ */
 char *sampler_symbol_package(struct sampler *sampler, const char *module);

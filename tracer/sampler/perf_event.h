@@ -1,0 +1,13 @@
+/* perf_event_open, and what to tell the user when it is refused. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Follows `pid` (0 for ourselves) on every CPU. Returns a descriptor, or -1 with errno set. */
+int perf_event_open_for(struct perf_event_attr *attr, pid_t pid);
+
+/* The cause and the fix for an errno of that call, in words that can follow a colon. */
+const char *perf_event_refusal(int error_number);
