@@ -7,6 +7,9 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* Sets *error, which may be NULL. Returns false, for `return failed(error, ...)`. */
-#define failed(error, ...)                                                                         \
-    (g_set_error(error, g_quark_from_static_string("pgtxprof"), 0, __VA_ARGS__), false)
+/* `error` may be NULL. */
+#define set_error(error, ...)                                                                      \
+    g_set_error(error, g_quark_from_static_string("pgtxprof"), 0, __VA_ARGS__)
+
+/* For `return failed(error, ...)`. */
+#define failed(error, ...) (set_error(error, __VA_ARGS__), false)

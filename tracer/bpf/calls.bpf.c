@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * The kernel side of the bpf engine. A task is watched if it has an entry in task storage, so any
+ * other pays one failed lookup a call, and a PID that is used again is never mistaken. There is no
+ * scheduler hook: queue time comes from the task's own scheduler statistics.
+ */
+#include <linux/bpf.h>
+
+#include "tracer/bpf/kernel.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#include "attach/layout.h"
+#include "tracer/call_kind.h"
+#include "tracer/watch.h"
+
+#include "tracer/bpf/emit.h"
+#include "tracer/bpf/peer.h"
+#include "tracer/bpf/state.h"
+
+#define MAX_PID_LEVELS 32
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+const volatile __u8 call_kinds[CALL_MAX_NR];
+const volatile __u8 own_clients_only;
+const volatile __u32 pid_namespace; /* ours, by inode */
+
+struct pg_layout layouts[WATCH_MAX_SERVERS];
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct watch);
+} watches SEC(".maps");
+
+static __always_inline enum call_kind kind_of(int nr)
+{
+    __u64 index = (__u32)nr;
+
+    barrier_var(index); /* or the compiler bounds a copy, which the verifier cannot follow */
+    return index < CALL_MAX_NR ? call_kinds[index] : CALL_OTHER;
+}
+
+static __always_inline struct watch *server_process(struct task_struct *task)
+{
+    struct watch *watch = bpf_task_storage_get(&watches, task, 0, 0);
+
+    return watch && watch->role == ROLE_SERVER_PROCESS ? watch : 0;
+}
+
+static __always_inline __u64 queue_ns(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
+}
+
+/*
+ * Run time is brought up to date when a task leaves its CPU, so this is exact just after a sleep,
+ * and at other moments too high by the time since the last switch or tick.
+ */
+static __always_inline __u64 asleep_ns(struct task_struct *task, const struct clocks *now)
+{
+    return now->time_ns - now->queue_ns - task->se.sum_exec_runtime;
+}
+
+static __always_inline void stamp(struct clocks *clocks, struct task_struct *task)
+{
+    clocks->time_ns = bpf_ktime_get_ns();
+    clocks->queue_ns = queue_ns(task);
+}
+
+static __always_inline void begin_call(struct watch *watch, struct task_struct *task,
+                                       struct pt_regs *regs)
+{
+    struct event *event = &watch->event;
+
+    event->nr = REGS_NR(regs);
+    event->args[0] = REGS_ARG0(regs);
+    event->args[1] = REGS_ARG1(regs);
+    event->args[2] = REGS_ARG2(regs);
+    watch->sleeps_at_entry = task->nvcsw;
+    read_state(watch, &layouts[event->server & (WATCH_MAX_SERVERS - 1)], kind_of(event->nr));
+    watch->place = PLACE_IN_CALL;
+}
+
+static __always_inline void end_call(struct watch *watch, struct task_struct *task)
+{
+    struct event *event = &watch->event;
+
+    stamp(&event->exit, task);
+    event->page_faults = task->min_flt + task->maj_flt;
+    event->context_switches = task->nvcsw + task->nivcsw;
+    event->blocked_ns = 0;
+    if ((__u32)task->nvcsw != watch->sleeps_at_entry) {
+        __u64 asleep = asleep_ns(task, &event->exit);
+
+        if ((__s64)(asleep - watch->asleep_ns) > 0)
+            event->blocked_ns = asleep - watch->asleep_ns;
+        watch->asleep_ns = asleep;
+    }
+}
+
+SEC("tp_btf/sys_enter")
+int BPF_PROG(on_enter, struct pt_regs *regs)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct watch *watch = server_process(task);
+
+    if (!watch)
+        return 0;
+    stamp(&watch->event.enter, task);
+    if (watch->place == PLACE_UNSEEN)
+        watch->asleep_ns = asleep_ns(task, &watch->event.enter);
+    else if (watch->place == PLACE_IN_CALL) /* the kernel skipped our program for the last exit */
+        watch->event.sequence++;
+    begin_call(watch, task, regs);
+    return 0;
+}
+
+static __always_inline void emit_call(struct watch *watch, struct task_struct *task)
+{
+    struct event *event = &watch->event;
+    enum call_kind kind = kind_of(event->nr);
+    int input = kind == CALL_RECEIVE && event->result > 0 &&
+                (int)event->args[0] == event->state.client_fd;
+
+    if (kind == CALL_OPEN || kind == CALL_OPENAT)
+        emit_text(watch, EVENT_CALL, kind == CALL_OPEN ? event->args[0] : event->args[1]);
+    /* What comes before start-up is over is authentication, which is none of our business. */
+    else if (input && !(event->state.flags & STATE_STARTING))
+        emit_input(watch, event->result);
+    else
+        emit(watch, EVENT_CALL);
+    event->sequence++;
+    watch->place = PLACE_RUNNING;
+    if (!input || !watch->peer_is_due)
+        return;
+    watch->peer_is_due = 0;
+    if (has_own_client(task, event->state.client_fd)) {
+        event->process_flags |= PROCESS_OWN_CLIENT;
+    } else {
+        event->nr = NO_CALL;
+        event->enter = event->exit;
+        emit(watch, EVENT_EXIT);
+        bpf_task_storage_delete(&watches, task);
+    }
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(on_exit, struct pt_regs *regs, long result)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct watch *watch = bpf_task_storage_get(&watches, task, 0, 0);
+
+    if (own_clients_only && kind_of(REGS_NR(regs)) == CALL_CONNECT)
+        note_connect(task, REGS_ARG0(regs), watch && watch->role == ROLE_OWN);
+    if (!watch || watch->role != ROLE_SERVER_PROCESS)
+        return 0;
+    if (watch->place == PLACE_RUNNING) {
+        /* A child's return from fork, or else a call whose entry the kernel skipped. */
+        if (watch->event.nr != NO_CALL)
+            watch->event.sequence++;
+        return 0;
+    }
+    if (watch->place == PLACE_UNSEEN) {
+        /* It was in this call when we came, and its wait event still stands. */
+        begin_call(watch, task, regs);
+        end_call(watch, task);
+        watch->asleep_ns = asleep_ns(task, &watch->event.exit);
+        watch->event.blocked_ns = watch->event.exit.time_ns - watch->event.since_ns;
+    } else {
+        end_call(watch, task);
+    }
+    watch->event.result = result;
+    emit_call(watch, task);
+    return 0;
+}
+
+static __always_inline int pid_in_our_namespace(struct task_struct *task)
+{
+    struct pid *pid = task->thread_pid;
+    unsigned int levels = pid->level;
+    char *numbers = (char *)pid + bpf_core_field_offset(pid->numbers);
+
+    for (unsigned int level = 0; level <= levels && level < MAX_PID_LEVELS; level++) {
+        struct upid *number = (void *)(numbers + level * bpf_core_type_size(struct upid));
+
+        if (BPF_CORE_READ(number, ns, ns.inum) == pid_namespace)
+            return BPF_CORE_READ(number, nr);
+    }
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent_task, struct task_struct *task)
+{
+    struct watch *parent = bpf_task_storage_get(&watches, parent_task, 0, 0), *watch;
+
+    if (!parent || parent->role == ROLE_SERVER_PROCESS)
+        return 0;
+    watch = bpf_task_storage_get(&watches, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!watch) {
+        __sync_fetch_and_add(&lost_events, 1);
+        return 0;
+    }
+    if (parent->role == ROLE_OWN) {
+        watch->role = ROLE_OWN;
+        return 0;
+    }
+    watch->role = ROLE_SERVER_PROCESS;
+    watch->place = PLACE_RUNNING;
+    watch->peer_is_due = own_clients_only;
+    watch->asleep_ns = watch->event.since_ns = bpf_ktime_get_ns();
+    watch->event.pid = pid_in_our_namespace(task);
+    watch->event.server = parent->event.server;
+    watch->event.process_flags = PROCESS_BORN;
+    watch->event.nr = NO_CALL;
+    watch->event.state.client_fd = -1;
+    watch->event.state.flags = STATE_STARTING;
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_task_exit, struct task_struct *task)
+{
+    struct watch *watch = server_process(task);
+
+    if (!watch)
+        return 0;
+    end_call(watch, task);
+    if (watch->place != PLACE_IN_CALL) {
+        watch->event.nr = NO_CALL;
+        watch->event.enter = watch->event.exit;
+    }
+    emit(watch, EVENT_EXIT);
+    bpf_task_storage_delete(&watches, task);
+    return 0;
+}
+
+/* The one probe in PostgreSQL's code, on a path that no committed transaction takes. */
+SEC("uprobe")
+int on_abort(void *regs)
+{
+    struct watch *watch = server_process(bpf_get_current_task_btf());
+
+    if (watch)
+        watch->event.state.aborts++;
+    return 0;
+}

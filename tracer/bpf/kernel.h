@@ -1,0 +1,94 @@
+/* The few kernel fields that the BPF programs read. libbpf finds their real offsets by name. */
+#pragma once
+
+#include <linux/types.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct sock_common {
+    __be32 skc_daddr, skc_rcv_saddr;
+    __be16 skc_dport;
+    __u16 skc_num;
+    unsigned short skc_family;
+};
+
+struct sock {
+    struct sock_common __sk_common;
+    struct pid *sk_peer_pid;
+};
+
+struct socket {
+    struct sock *sk;
+};
+
+struct file {
+    void *private_data;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct sched_info {
+    unsigned long long run_delay;
+};
+
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
+struct task_struct {
+    struct sched_entity se;
+    struct sched_info sched_info;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct files_struct *files;
+    unsigned long nvcsw, nivcsw, min_flt, maj_flt;
+};
+
+#if defined(__TARGET_ARCH_x86)
+struct pt_regs {
+    unsigned long di, si, dx, orig_ax;
+};
+#define REGS_NR(regs) ((int)(regs)->orig_ax)
+#define REGS_ARG0(regs) ((regs)->di)
+#define REGS_ARG1(regs) ((regs)->si)
+#define REGS_ARG2(regs) ((regs)->dx)
+#elif defined(__TARGET_ARCH_arm64)
+struct pt_regs {
+    __u64 regs[31];
+    __u64 orig_x0;
+    __s32 syscallno;
+};
+#define REGS_NR(regs_) ((regs_)->syscallno)
+#define REGS_ARG0(regs_) ((regs_)->orig_x0)
+#define REGS_ARG1(regs_) ((regs_)->regs[1])
+#define REGS_ARG2(regs_) ((regs_)->regs[2])
+#else
+#error "the bpf engine knows x86-64 and arm64"
+#endif
+
+#pragma clang attribute pop

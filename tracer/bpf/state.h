@@ -1,0 +1,101 @@
+/* Reads a backend's state as it enters a call: the kernel's twin of peek_state. */
+#pragma once
+
+/* A page that the process has never touched cannot be read here, and holds zeros. */
+#define READ(type, address)                                                                        \
+    ({                                                                                             \
+        type value_ = 0;                                                                           \
+        if (address)                                                                               \
+            bpf_probe_read_user(&value_, sizeof value_, (void *)(address));                        \
+        value_;                                                                                    \
+    })
+
+static __always_inline void read_name(char *name, __u64 pointer_address)
+{
+    bpf_probe_read_user_str(name, PG_NAME_BYTES, (void *)READ(__u64, pointer_address));
+}
+
+static __always_inline void emit_identity(struct watch *watch, const struct pg_layout *layout)
+{
+    struct event *event = reserve(watch, EVENT_IDENTITY, sizeof(struct pg_identity));
+    struct pg_identity *identity;
+    __u64 port = layout->port_database_offset ? READ(__u64, layout->port) : 0;
+
+    if (!event)
+        return;
+    identity = (void *)(event + 1);
+    __builtin_memset(identity, 0, sizeof *identity);
+    identity->backend_type = READ(__u32, layout->backend_type);
+    identity->is_parallel_worker =
+        layout->parallel_worker && READ(__s32, layout->parallel_worker) >= 0;
+    read_name(identity->application, layout->application_name);
+    if (port) {
+        read_name(identity->database, port + layout->port_database_offset);
+        read_name(identity->user, port + layout->port_user_offset);
+    }
+    submit(event, sizeof *identity);
+    watch->identified = 1;
+}
+
+static __always_inline void emit_statement(struct watch *watch, const struct pg_layout *layout)
+{
+    __u64 start = READ(__u64, layout->statement_start), entry;
+
+    if (start == watch->statement_start || !layout->status_activity_offset)
+        return;
+    watch->statement_start = start;
+    entry = READ(__u64, layout->status_entry);
+    if (entry)
+        emit_text(watch, EVENT_STATEMENT, READ(__u64, entry + layout->status_activity_offset));
+}
+
+/* These move while a process starts, and then stay. Returns whether it is still starting. */
+static __always_inline int locate_own_state(struct watch *watch, const struct pg_layout *layout)
+{
+    __u64 base = READ(__u64, layout->wait_event_base), port = READ(__u64, layout->port);
+
+    watch->wait_event_address = base ? base + layout->wait_event_offset : 0;
+    if (port)
+        watch->event.state.client_fd = READ(__s32, port);
+    return layout->processing_mode && READ(__u32, layout->processing_mode) != PG_NORMAL_PROCESSING;
+}
+
+static __always_inline void read_state(struct watch *watch, const struct pg_layout *layout,
+                                       enum call_kind kind)
+{
+    struct backend_state *state = &watch->event.state;
+    int starting = !watch->identified && locate_own_state(watch, layout);
+    __u32 flags = starting ? STATE_STARTING : 0, next_xact_id = 0;
+    __s32 used, held;
+
+    /* A counter that read as zero from a page that is swapped out would look like a wrap. */
+    if (layout->next_xact_id &&
+        bpf_probe_read_user(&next_xact_id, sizeof next_xact_id, (void *)layout->next_xact_id) &&
+        state->next_xact_id) {
+        state->wait_event = 0;
+        state->flags |= STATE_UNREADABLE;
+        return;
+    }
+    state->next_xact_id = next_xact_id;
+    state->wait_event = READ(__u32, watch->wait_event_address);
+    if (layout->wal_usage)
+        bpf_probe_read_user(&state->wal, sizeof state->wal, (void *)layout->wal_usage);
+    held = READ(__s32, layout->recv_length);
+    used = held ? READ(__s32, layout->recv_pointer) : 0;
+    state->unread_bytes = held > used ? held - used : 0;
+    if (READ(__u32, layout->block_state))
+        flags |= STATE_IN_TRANSACTION;
+    if (READ(__u64, layout->query_string))
+        flags |= STATE_IN_QUERY;
+    if (READ(__u8, layout->exiting))
+        flags |= STATE_EXITING;
+    if (kind == CALL_SLEEP && READ(__s32, layout->commit_delay) > 0 &&
+        READ(__u32, layout->critical_section))
+        flags |= STATE_COMMIT_DELAY;
+    state->flags = flags;
+    if (starting)
+        return;
+    if (!watch->identified)
+        emit_identity(watch, layout);
+    emit_statement(watch, layout);
+}

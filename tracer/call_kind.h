@@ -1,0 +1,26 @@
+/* What a system call does, as far as the engines and the ledger care. BPF programs include this. */
+#pragma once
+
+#define CALL_MAX_NR 1024
+
+/* The kinds from CALL_READ to CALL_FD_META take a descriptor as their first argument. */
+enum call_kind {
+    CALL_OTHER,
+    CALL_READ,
+    CALL_WRITE,
+    CALL_RECEIVE,
+    CALL_SEND,
+    CALL_SYNC,
+    CALL_EXTEND,    /* grows a file with no bytes passed */
+    CALL_WRITEBACK, /* starts writing dirty pages out */
+    CALL_PREFETCH,
+    CALL_CLOSE,
+    CALL_DUP,
+    CALL_FD_META,
+    CALL_PATH_META,
+    CALL_OPEN,   /* (path, flags) */
+    CALL_OPENAT, /* (directory, path, flags) */
+    CALL_SOCKET,
+    CALL_CONNECT,
+    CALL_SLEEP,
+};

@@ -1,0 +1,86 @@
+/*
+ * What an engine tells the ledger. Both engines emit these and nothing else, each process's in
+ * order. BPF programs include this file.
+ *
+ * Transactions have no events of their own. Every call carries the backend's transaction counter,
+ * so one that starts and ends between two calls is still counted, with no probe on the hot path.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#define EVENT_MAX_INPUT_BYTES 8192 /* the size of a backend's receive buffer */
+#define EVENT_MAX_TEXT_BYTES 2048  /* of a path or a statement */
+#define NO_CALL (-1)
+
+enum event_type {
+    /* A call has finished. The payload is the path that it opened or the client's bytes. */
+    EVENT_CALL,
+    /* The process has been quiet: it is still in call `nr`, or is running if that is NO_CALL. */
+    EVENT_PROGRESS,
+    /* As EVENT_PROGRESS, and the last event of its process. */
+    EVENT_EXIT,
+    /* The process has finished starting up. The payload is a struct pg_identity. */
+    EVENT_IDENTITY,
+    /* The payload is the latest statement's raw text, as of the next call's entry. */
+    EVENT_STATEMENT,
+};
+
+enum process_flag {
+    PROCESS_BORN = 1,       /* watched from its fork */
+    PROCESS_OWN_CLIENT = 2, /* its client descends from us */
+};
+
+enum state_flag {
+    STATE_STARTING = 1,
+    STATE_EXITING = 2,
+    STATE_IN_TRANSACTION = 4,
+    STATE_IN_QUERY = 8,
+    STATE_COMMIT_DELAY = 16, /* a sleep now would be for commit_delay; read at sleeps alone */
+    STATE_UNREADABLE = 32,   /* the memory could not be read, and the state is the previous one */
+};
+
+/* A moment in a process's life. The last two only grow, and only their differences mean anything. */
+struct clocks {
+    __u64 time_ns;
+    __u64 queue_ns;  /* ready to run, with no CPU */
+    __u64 tracer_ns; /* held by the ptrace engine */
+};
+
+struct wal_usage {
+    __u64 records, full_page_images, bytes;
+};
+
+/* PostgreSQL's own view. Counters only grow, and the 32-bit ones wrap. */
+struct backend_state {
+    struct wal_usage wal;
+    __u32 next_xact_id;
+    __u32 aborts;
+    __u32 wait_event;
+    __u32 unread_bytes; /* received from the client and not yet used */
+    __s32 client_fd;    /* negative while unknown */
+    __u32 flags;
+};
+
+struct event {
+    __u8 type;
+    __u8 server; /* from engine_add_server */
+    __u16 process_flags;
+    __s32 pid;
+    __u64 since_ns;      /* when watching began; tells apart two processes with one PID */
+    __u32 sequence;      /* calls finished before this one: a jump is a gap */
+    __u32 payload_bytes; /* follow this struct; not terminated */
+    struct clocks enter, exit;
+    struct backend_state state; /* at `enter` */
+    __u64 blocked_ns;           /* the part of the call spent asleep, as on a device */
+    __u64 args[3];
+    __s64 result; /* a negative errno on failure */
+    __s32 nr;
+    __u32 page_faults, context_switches; /* counters, at `exit` */
+    __u32 unused;
+};
+
+static inline const void *event_payload(const struct event *event)
+{
+    return event + 1;
+}

@@ -1,0 +1,50 @@
+/*
+ * Builds events from outside a process, through its memory and /proc. The ptrace engine does so at
+ * every stop, and both engines for a process that has been quiet.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "attach/layout.h"
+#include "tracer/engine.h"
+#include "tracer/watch.h"
+
+/* Room for an event and its largest payload. */
+struct event_buffer {
+    struct event event;
+    char payload[EVENT_MAX_INPUT_BYTES];
+};
+
+/* The kernel's account of a process, from /proc/PID/schedstat. */
+struct schedule {
+    uint64_t run_ns, queue_ns, slices;
+};
+
+/* Returns a descriptor for peek_schedule, or -1. */
+int peek_open_schedule(pid_t pid);
+bool peek_schedule(int fd, struct schedule *schedule);
+
+/* False once the process has exited. */
+bool peek_page_faults(pid_t pid, __u32 *page_faults);
+
+/* Zero for none. */
+pid_t peek_parent(pid_t pid);
+pid_t peek_tracer(pid_t pid);
+
+/* A watch that starts now. */
+struct watch peek_new_watch(pid_t pid, int server, enum watch_role role);
+
+/*
+ * Brings watch->event.state up to date, and emits EVENT_IDENTITY and EVENT_STATEMENT where they
+ * are owed.
+ */
+void peek_state(struct watch *watch, const struct pg_layout *layout, event_handler *handler,
+                void *context);
+
+/* Sets watch->event's call and arguments to those that an unseen process is blocked in, if any. */
+void peek_blocked_call(struct watch *watch);
+
+/* An EVENT_PROGRESS for the watch as it stands, which lasts until `now`. */
+struct event peek_progress(const struct watch *watch, const struct clocks *now);

@@ -1,0 +1,65 @@
+#include "tracer/ptrace/stopwatch.h"
+
+#include "base/clock.h"
+
+/*
+ * A resumed tracee would have kept its CPU had we not stopped it, so a short wait for one is our
+ * doing. A longer one is its fair share of a busy machine, which it would have paid anyway.
+ */
+#define LONGEST_WAKE_NS (100 * NS_PER_US)
+
+/* Longer runs also hold interrupts and stolen time, which say nothing of the cost of a stop. */
+#define SHORT_RUN_NS (100 * NS_PER_US)
+
+static uint64_t less(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+static void average_in(uint64_t *average, uint64_t value)
+{
+    *average = (*average * 31 + value) / 32;
+}
+
+uint64_t stopwatch_stop(struct stopwatch *stopwatch, struct stop_costs *costs, uint64_t now_ns,
+                        const struct schedule *schedule, bool in_call)
+{
+    uint64_t free_ns = less(now_ns, stopwatch->resumed_ns);
+    uint64_t work_ns = less(free_ns, costs->cpu_ns), queue_ns = 0, asleep_ns = 0;
+
+    if (schedule) {
+        uint64_t ran_ns = less(schedule->run_ns, stopwatch->schedule.run_ns);
+        uint64_t queued_ns = less(schedule->queue_ns, stopwatch->schedule.queue_ns);
+        uint64_t switches = less(schedule->slices, stopwatch->schedule.slices + 1);
+        uint64_t off_ns = less(free_ns, ran_ns + queued_ns);
+        uint64_t wake_ns = MIN(queued_ns, switches ? costs->wake_ns : LONGEST_WAKE_NS);
+
+        if (!switches && ran_ns < SHORT_RUN_NS) {
+            average_in(&costs->wake_ns, wake_ns);
+            average_in(&costs->notice_ns, off_ns);
+        }
+        work_ns = MIN(less(ran_ns, costs->cpu_ns), free_ns);
+        queue_ns = MIN(queued_ns - wake_ns, free_ns - work_ns);
+        if (in_call && switches)
+            asleep_ns = less(off_ns, costs->notice_ns);
+        stopwatch->context_switches += switches;
+        stopwatch->schedule = *schedule;
+    }
+    stopwatch->clocks.tracer_ns +=
+        less(now_ns - stopwatch->clocks.time_ns, work_ns + queue_ns + asleep_ns);
+    stopwatch->clocks.queue_ns += queue_ns;
+    stopwatch->clocks.time_ns = now_ns;
+    return asleep_ns;
+}
+
+struct clocks stopwatch_read(const struct stopwatch *stopwatch, uint64_t now_ns,
+                             const struct schedule *schedule)
+{
+    struct clocks clocks = stopwatch->clocks;
+
+    clocks.tracer_ns += less(stopwatch->resumed_ns, clocks.time_ns);
+    if (schedule)
+        clocks.queue_ns += less(schedule->queue_ns, stopwatch->schedule.queue_ns + LONGEST_WAKE_NS);
+    clocks.time_ns = now_ns;
+    return clocks;
+}

@@ -1,0 +1,188 @@
+#include "tracer/ptrace/tracee.h"
+
+#include <string.h>
+#include <sys/ptrace.h>
+#include <unistd.h>
+
+#include "attach/backend.h"
+#include "attach/peer.h"
+#include "base/clock.h"
+#include "tracer/calls.h"
+
+static void put_event(void *ring, const struct event *event)
+{
+    ring_put(ring, event);
+}
+
+static void read_state(struct tracee *tracee, struct tracing *tracing)
+{
+    struct watch *watch = &tracee->watch;
+
+    peek_state(watch, &tracing->layouts[watch->event.server], put_event, tracing->ring);
+}
+
+static const struct schedule *read_schedule(const struct tracee *tracee, struct schedule *schedule)
+{
+    return peek_schedule(tracee->schedule_fd, schedule) ? schedule : NULL;
+}
+
+static void emit_progress(struct tracee *tracee, struct tracing *tracing, enum event_type type,
+                          const struct clocks *now)
+{
+    struct event event;
+
+    peek_page_faults(tracee->watch.event.pid, &tracee->watch.event.page_faults);
+    event = peek_progress(&tracee->watch, now);
+    event.type = type;
+    ring_put(tracing->ring, &event);
+}
+
+struct tracee *tracee_new(struct tracing *tracing, pid_t pid, int server, enum watch_role role,
+                          bool born)
+{
+    struct tracee *tracee = g_new0(struct tracee, 1);
+    struct watch *watch = &tracee->watch;
+
+    *watch = peek_new_watch(pid, server, role);
+    tracee->schedule_fd = -1;
+    if (role != ROLE_SERVER_PROCESS)
+        return tracee;
+    tracee->schedule_fd = peek_open_schedule(pid);
+    peek_schedule(tracee->schedule_fd, &tracee->stopwatch.schedule);
+    tracee->stopwatch.clocks.time_ns = tracee->stopwatch.resumed_ns = watch->event.since_ns;
+    if (born) {
+        watch->event.process_flags = PROCESS_BORN;
+        watch->event.state.flags = STATE_STARTING;
+        watch->place = PLACE_RUNNING;
+        watch->peer_is_due = tracing->own_ancestor != 0;
+    } else {
+        peek_blocked_call(watch);
+        read_state(tracee, tracing);
+        emit_progress(tracee, tracing, EVENT_PROGRESS, &tracee->stopwatch.clocks);
+    }
+    return tracee;
+}
+
+void tracee_free(struct tracee *tracee)
+{
+    if (tracee->schedule_fd >= 0)
+        close(tracee->schedule_fd);
+    g_free(tracee);
+}
+
+static void enter_call(struct tracee *tracee, struct tracing *tracing,
+                       const struct __ptrace_syscall_info *call)
+{
+    struct event *event = &tracee->watch.event;
+
+    event->nr = (int)call->entry.nr;
+    memcpy(event->args, call->entry.args, sizeof event->args);
+    event->enter = tracee->stopwatch.clocks;
+    event->blocked_ns = 0;
+    tracee->watch.place = PLACE_IN_CALL;
+    read_state(tracee, tracing);
+}
+
+static bool is_client_input(const struct event *event)
+{
+    return call_kind_of(event->nr) == CALL_RECEIVE && event->result > 0 &&
+           (int)event->args[0] == event->state.client_fd;
+}
+
+static size_t read_payload(const struct event *event, char *payload)
+{
+    enum call_kind kind = call_kind_of(event->nr);
+
+    if (kind == CALL_OPEN || kind == CALL_OPENAT)
+        return backend_read_string(event->pid, event->args[kind == CALL_OPENAT], payload,
+                                   EVENT_MAX_TEXT_BYTES);
+    /* What comes before start-up is over is authentication, which is none of our business. */
+    if (is_client_input(event) && !(event->state.flags & STATE_STARTING) &&
+        event->result <= EVENT_MAX_INPUT_BYTES &&
+        backend_read(event->pid, event->args[1], payload, event->result))
+        return event->result;
+    return 0;
+}
+
+/* The client has spoken and awaits an answer, so both ends of the socket are there to be found. */
+static void decide_peer(struct tracee *tracee, struct tracing *tracing)
+{
+    tracee->watch.peer_is_due = false;
+    if (peer_descends_from(tracee->watch.event.pid, tracing->own_ancestor)) {
+        tracee->watch.event.process_flags |= PROCESS_OWN_CLIENT;
+    } else {
+        tracee_exited(tracee, tracing);
+        tracee->leaving = true;
+    }
+}
+
+static void leave_call(struct tracee *tracee, struct tracing *tracing, int64_t result)
+{
+    struct watch *watch = &tracee->watch;
+    struct event_buffer out;
+
+    watch->event.type = EVENT_CALL;
+    watch->event.exit = tracee->stopwatch.clocks;
+    watch->event.result = result;
+    out.event = watch->event;
+    out.event.payload_bytes = read_payload(&out.event, out.payload);
+    ring_put(tracing->ring, &out.event);
+    watch->event.sequence++;
+    watch->place = PLACE_RUNNING;
+    if (watch->peer_is_due && is_client_input(&watch->event))
+        decide_peer(tracee, tracing);
+}
+
+void tracee_stopped(struct tracee *tracee, struct tracing *tracing, uint64_t now_ns, bool at_call)
+{
+    struct watch *watch = &tracee->watch;
+    struct __ptrace_syscall_info call = {.op = PTRACE_SYSCALL_INFO_NONE};
+    struct schedule schedule;
+    bool in_call = watch->place != PLACE_RUNNING && watch->event.nr != NO_CALL;
+
+    if (at_call)
+        ptrace(PTRACE_GET_SYSCALL_INFO, watch->event.pid, sizeof call, &call);
+    if (watch->place == PLACE_UNSEEN && in_call)
+        tracee->stopwatch.schedule.slices--; /* it was asleep, which no resume of ours ended */
+    watch->event.blocked_ns += stopwatch_stop(&tracee->stopwatch, &tracing->costs,
+                                              MAX(now_ns, tracee->stopwatch.resumed_ns),
+                                              read_schedule(tracee, &schedule), in_call);
+    watch->event.context_switches = tracee->stopwatch.context_switches;
+    if (watch->place == PLACE_UNSEEN) {
+        /* The call that our arrival cut short, or waited for, has its time and is not counted. */
+        emit_progress(tracee, tracing, EVENT_PROGRESS, &tracee->stopwatch.clocks);
+        watch->place = PLACE_RUNNING;
+    }
+    if (call.op == PTRACE_SYSCALL_INFO_ENTRY)
+        enter_call(tracee, tracing, &call);
+    else if (call.op == PTRACE_SYSCALL_INFO_EXIT && watch->place == PLACE_IN_CALL)
+        leave_call(tracee, tracing, call.exit.rval);
+}
+
+static struct clocks read_clocks(const struct tracee *tracee)
+{
+    struct schedule schedule;
+
+    return stopwatch_read(&tracee->stopwatch, clock_now_ns(), read_schedule(tracee, &schedule));
+}
+
+void tracee_report(struct tracee *tracee, struct tracing *tracing, enum poll_depth depth)
+{
+    struct clocks now;
+
+    if (depth == POLL_QUIET && clock_now_ns() - tracee->stopwatch.clocks.time_ns < WATCH_QUIET_NS) {
+        peek_page_faults(tracee->watch.event.pid, &tracee->watch.event.page_faults);
+        return;
+    }
+    now = read_clocks(tracee);
+    if (tracee->watch.place == PLACE_RUNNING)
+        read_state(tracee, tracing);
+    emit_progress(tracee, tracing, EVENT_PROGRESS, &now);
+}
+
+void tracee_exited(struct tracee *tracee, struct tracing *tracing)
+{
+    struct clocks now = read_clocks(tracee);
+
+    emit_progress(tracee, tracing, EVENT_EXIT, &now);
+}
