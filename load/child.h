@@ -1,0 +1,28 @@
+/* Runs a server program so that nothing of our own state or the user's settings reaches it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct child_context {
+    const char *dir; /* its working directory */
+    int output_fd;   /* takes both standard output and standard error */
+    uid_t uid;       /* with gid, whom it runs as if we are root */
+    gid_t gid;
+};
+
+/*
+ * Starts argv in a session of its own, with default signal handling, a fixed environment and no
+ * other descriptor of ours. It gets SIGQUIT when the calling thread ends. Returns 0 on failure.
+ */
+pid_t child_start(const char *const *argv, const struct child_context *context, GError **error);
+
+/*
+ * Waits for that child and no other, through any signals. Returns false if it is still running.
+ * Otherwise it is reaped and *status, which may be NULL, is as from waitpid.
+ */
+bool child_wait(pid_t pid, double timeout_s, int *status);
+
+/* Ends the child with SIGQUIT, or with SIGKILL if that does not do it, and reaps it. */
+void child_stop(pid_t pid);
