@@ -78,4 +78,5 @@ install: pgtxprof
 clean:
 	$(RM) -r $(BUILD) pgtxprof
 
+include test/checks.mk
 -include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

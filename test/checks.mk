@@ -1,0 +1,89 @@
+# The demo, the tests and the linters. Included by the Makefile.
+#
+# make unit                    the cmocka tests
+# make sanitize                the same under ASan and UBSan
+# make fuzz FUZZ_RUNS=1000000  each fuzzer, from a fixed seed
+# make e2e ARGS='-k bpf -x'    the end-to-end tests; ARGS go to pytest
+# make format                  rewrite what `make lint` would reject for its layout
+#
+# Targets that install something build in a sub-make, which looks for the libraries afresh.
+
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+FUZZ_RUNS ?= 20000
+SANITIZERS = -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+# The bpf engine needs root. Without sudo the demo falls back to ptrace, and says so.
+SUDO = $(if $(filter 0,$(shell id -u)),,$(shell command -v sudo))
+
+FUZZERS = $(patsubst %.c,$(BUILD)/%,$(wildcard test/fuzz/fuzz_*.c))
+FUZZED_SOURCES = $(wildcard profile/wire.c profile/sql_*.c)
+C_DIRS = $(wildcard attach base cli load profile reports test tracer)
+C_FILES = $(sort $(shell find $(C_DIRS) -name '*.[ch]'))
+TIDY_TARGETS = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+
+.PHONY: demo test unit sanitize fuzz e2e format lint lint-layout lint-scripts lint-man \
+	$(TIDY_TARGETS)
+
+demo:
+	@scripts/install-deps demo
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent pgtxprof
+	$(SUDO) $(if $(and $(SUDO),$(TMPDIR)),env TMPDIR="$$TMPDIR") ./pgtxprof demo
+
+test:
+	@scripts/install-deps test
+	@$(MAKE) $(SUBMAKE_FLAGS) unit
+	@$(MAKE) $(SUBMAKE_FLAGS) sanitize
+	@$(MAKE) $(SUBMAKE_FLAGS) fuzz
+	@$(MAKE) $(SUBMAKE_FLAGS) e2e
+
+unit: $(UNITS) $(PROGRAMS)
+	@failed=; for unit in $(UNITS); do \
+		echo "$$unit"; timeout 300 $$unit || failed="$$failed $$unit"; \
+	done; [ -z "$$failed" ] || { echo "Failed:$$failed" >&2; exit 1; }
+
+sanitize:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZERS)' unit
+
+$(BUILD)/test/fuzz/%: test/fuzz/%.c $(FUZZED_SOURCES) $(wildcard base/*.h profile/*.h) | libraries
+	@mkdir -p $(@D)
+	$(CLANG) -std=gnu11 $(DEFINES) $(INCLUDES) $(WARNINGS) $(SANITIZERS) -fsanitize=fuzzer \
+		-o $@ $< $(FUZZED_SOURCES) $(shell pkg-config --libs glib-2.0)
+
+fuzz: $(FUZZERS)
+	@for fuzzer in $^; do \
+		echo "$$fuzzer"; \
+		$$fuzzer -seed=1 -runs=$(FUZZ_RUNS) -timeout=20 -artifact_prefix=$$fuzzer- \
+			>$$fuzzer.log 2>&1 || { tail -n 60 $$fuzzer.log >&2; exit 1; }; \
+		tail -n 1 $$fuzzer.log; \
+	done
+
+e2e: pgtxprof $(PROGRAMS)
+	cd test/e2e && PGTXPROF_BUILD_DIR=$(BUILD) $(PYTHON) -m pytest $(ARGS)
+
+lint:
+	@scripts/install-deps lint
+	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going --output-sync \
+		lint-layout lint-scripts lint-man $(TIDY_TARGETS)
+
+lint-layout:
+	@clang-format --dry-run --Werror $(C_FILES)
+	black --check --diff --quiet test/e2e
+
+lint-scripts:
+	shellcheck scripts/install-deps .ci/run
+	flake8 --config test/e2e/.flake8 test/e2e
+
+lint-man:
+	$(if $(wildcard man/*.[1-9]),mandoc -Tlint -Wwarning $(wildcard man/*.[1-9]))
+
+# clang-tidy always counts aloud the warnings that it hid in system headers.
+$(TIDY_TARGETS): tidy/%: % $(SKELETONS)
+	@echo clang-tidy $<
+	@output=$$(clang-tidy --quiet $< -- \
+		$(if $(filter $(BPF_SOURCES),$<),$(BPF_FLAGS),-std=gnu11 $(DEFINES) $(INCLUDES)) 2>&1) \
+		|| { printf '%s\n' "$$output" >&2; exit 1; }
+
+format:
+	@clang-format -i $(C_FILES)
+	black --quiet test/e2e
