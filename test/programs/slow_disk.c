@@ -131,6 +131,25 @@ static int disk_truncate(const char *path G_GNUC_UNUSED, off_t length, struct fu
     return file ? result(ftruncate((int)file->fh, length)) : -EOPNOTSUPP;
 }
 
+static int disk_chmod(const char *path, mode_t mode, struct fuse_file_info *file)
+{
+    if (file)
+        return result(fchmod((int)file->fh, mode));
+    return result(fchmodat(backing, relative(path), mode, 0));
+}
+
+static int disk_chown(const char *path, uid_t uid, gid_t gid, struct fuse_file_info *file)
+{
+    if (file)
+        return result(fchown((int)file->fh, uid, gid));
+    return result(fchownat(backing, relative(path), uid, gid, AT_SYMLINK_NOFOLLOW));
+}
+
+static int disk_mknod(const char *path, mode_t mode, dev_t device)
+{
+    return mknodat(backing, relative(path), mode, device) < 0 ? -errno : give_to_caller(path);
+}
+
 static int disk_mkdir(const char *path, mode_t mode)
 {
     return mkdirat(backing, relative(path), mode) < 0 ? -errno : give_to_caller(path);
@@ -174,6 +193,9 @@ static const struct fuse_operations operations = {
     .write = disk_write,
     .fsync = disk_fsync,
     .truncate = disk_truncate,
+    .chmod = disk_chmod,
+    .chown = disk_chown,
+    .mknod = disk_mknod,
     .mkdir = disk_mkdir,
     .rmdir = disk_rmdir,
     .unlink = disk_unlink,
