@@ -137,37 +137,38 @@ static bool read_pid_file(const char *data_dir, pid_t *pid, GError **error)
     return true;
 }
 
-/* A container's PID means nothing here, but a postmaster always works in its data directory. */
-static pid_t find_by_directory(const struct stat *directory, pid_t *foreign)
+/* A postmaster and its children always work in their data directory. */
+static bool serves(pid_t pid, const struct stat *directory, pid_t *postmaster)
 {
-    g_autoptr(GArray) postmasters = server_list_postmasters(foreign);
-
-    for (guint i = 0; i < postmasters->len; i++)
-        if (process_link_is(g_array_index(postmasters, pid_t, i), "cwd", directory))
-            return g_array_index(postmasters, pid_t, i);
-    return 0;
+    return process_link_is(pid, "cwd", directory) && server_postmaster_of(pid, postmaster, NULL);
 }
 
 bool server_postmaster_in(const char *data_dir, pid_t *postmaster, GError **error)
 {
-    struct process_stat process;
     struct stat directory;
-    pid_t recorded = 0, foreign;
+    pid_t recorded = 0, foreign = 0;
 
     if (stat(data_dir, &directory) != 0)
         return explain_pid_file(data_dir, errno, error);
     if (!read_pid_file(data_dir, &recorded, error))
         return false;
-    if (process_link_is(recorded, "cwd", &directory) &&
-        server_postmaster_of(recorded, postmaster, NULL))
+    if (serves(recorded, &directory, postmaster))
         return true;
 
-    *postmaster = find_by_directory(&directory, &foreign);
-    if (*postmaster)
-        return true;
-    if (process_read_stat(recorded, &process) && is_foreign_postmaster(recorded, &process))
-        return process_refused(recorded, EPERM, error);
-    if (foreign && process_inner_pid(foreign) == recorded)
+    /* A server in a container records the PID that it has there. */
+    g_autoptr(GArray) processes = process_list();
+    for (guint i = 0; i < processes->len; i++) {
+        pid_t pid = g_array_index(processes, struct process_entry, i).pid;
+        struct process_stat process;
+
+        if (process_inner_pid(pid) != recorded)
+            continue;
+        if (serves(pid, &directory, postmaster))
+            return true;
+        if (process_read_stat(pid, &process) && is_foreign_postmaster(pid, &process))
+            foreign = pid;
+    }
+    if (foreign)
         return process_refused(foreign, EPERM, error);
     return failed(error,
                   "no server is running in %s: its postmaster.pid, which names process %d, is "

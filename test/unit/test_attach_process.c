@@ -35,15 +35,8 @@ static void assert_refused(pid_t pid, const char *words)
 
 static void a_name_does_not_make_a_server(G_GNUC_UNUSED void **state)
 {
-    pid_t foreign;
-
     prctl(PR_SET_NAME, "postgres");
     assert_refused(getpid(), "is postgres, not PostgreSQL");
-    g_autoptr(GArray) postmasters = server_list_postmasters(&foreign);
-    for (guint i = 0; i < postmasters->len; i++)
-        assert_int_not_equal(g_array_index(postmasters, pid_t, i), getpid());
-    assert_int_not_equal(foreign, getpid());
-
     prctl(PR_SET_NAME, "a) Z (\033[m\n");
     assert_refused(getpid(), "is a) Z (?[m?, not PostgreSQL");
     prctl(PR_SET_NAME, "test");
