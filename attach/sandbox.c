@@ -38,7 +38,17 @@ struct mailbox {
 
 static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
 
+/* AddressSanitizer wraps siglongjmp in system calls that the child may not make. */
+#ifdef __SANITIZE_ADDRESS__
+static void *recovery[5];
+#define mark_recovery() __builtin_setjmp(recovery)
+#define recover() __builtin_longjmp(recovery, 1)
+#else
 static sigjmp_buf recovery;
+#define mark_recovery() sigsetjmp(recovery, 0)
+#define recover() siglongjmp(recovery, 1)
+#endif
+
 static volatile sig_atomic_t can_recover;
 
 /* Not _exit, which a sanitizer or a preloaded library may have wrapped in other calls. */
@@ -48,11 +58,11 @@ static G_NORETURN void leave(void)
         syscall(SYS_exit_group, 0);
 }
 
-static void on_fault(G_GNUC_UNUSED int signal)
+__attribute__((no_sanitize_address)) static void on_fault(G_GNUC_UNUSED int signal)
 {
     if (!can_recover)
         leave();
-    siglongjmp(recovery, 1);
+    recover();
 }
 
 /*
@@ -184,7 +194,7 @@ bool sandbox_run(const struct binary *binary, sandbox_job *job, void *answers, s
 
 bool sandbox_call(const void *function, guint64 first, guint64 second, guint64 *result)
 {
-    if (!function || sigsetjmp(recovery, 0) != 0) {
+    if (!function || mark_recovery() != 0) {
         can_recover = false;
         return false;
     }
@@ -203,7 +213,7 @@ void sandbox_copy_string(guint64 address, char *out, size_t bytes)
 {
     guint64 byte;
 
-    for (size_t i = 0; i < bytes && sandbox_call(byte_at, address, i, &byte); i++) {
+    for (size_t i = 0; address && i < bytes && sandbox_call(byte_at, address, i, &byte); i++) {
         out[i] = byte;
         if (byte == 0)
             return;

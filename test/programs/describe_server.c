@@ -76,10 +76,12 @@ static json_t *describe_waits(const struct server *server)
     const char *previous = NULL;
 
     for (guint32 wait_class = 1; wait_class < 16; wait_class++) {
-        for (guint32 id = 0; id < 256; id++) {
+        /* The ids of a class have gaps, but short ones. */
+        for (guint32 id = 0, unnamed = 0; id < 256 && unnamed < 32; id++) {
             const char *name = server_wait_name(server, wait_class << 24 | id);
 
-            if (name != previous && !strchr(name, '#'))
+            unnamed = strchr(name, '#') ? unnamed + 1 : 0;
+            if (name != previous && !unnamed)
                 json_array_append_new(names, json_string(name));
             previous = name;
         }
