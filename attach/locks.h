@@ -7,6 +7,7 @@
 
 /*
  * Follows the chain from `waiter` to a holder that does not itself wait for a lock. Returns zero if
- * `waiter` waits for none, if the table changed under the read, or if its layout is unknown.
+ * `waiter` waits for none, in a deadlock, if the table changed under the read, or if its layout is
+ * unknown.
  */
 pid_t lock_find_root_holder(const struct server *server, pid_t waiter);

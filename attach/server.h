@@ -46,11 +46,15 @@ GArray *server_list_children(const struct server *server);
 
 /*
  * "IO:WALSync", spelled as pg_stat_activity does; "IO:#93" where the binary has no name for the id.
- * NULL for zero, which is no wait. The string is interned.
+ * Every wait of an extension is "Extension:Extension". NULL for zero, which is no wait. The string
+ * is interned.
  */
 const char *server_wait_name(const struct server *server, guint32 wait_event);
 
-/* "client backend", "walwriter", "parallel worker"..., as in pg_stat_activity. Interned. */
+/*
+ * "client backend", "walwriter", "parallel worker"..., as in pg_stat_activity, except that any
+ * other background worker is just "background worker". Interned.
+ */
 const char *server_process_type(const struct server *server, const struct pg_identity *identity);
 
 bool server_is_client_backend(const struct server *server, const struct pg_identity *identity);
