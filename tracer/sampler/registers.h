@@ -20,8 +20,6 @@
 #define SP_SLOT 7
 #define IP_SLOT 8
 #define CODE_ADDRESS_MASK (~0ULL)
-/* Here unw_is_signal_frame speaks of the frame that the last step left. */
-#define SIGNAL_FRAME_KNOWN_AFTER_STEP 1
 
 #elif defined(__aarch64__)
 
@@ -35,7 +33,6 @@
 #define IP_SLOT 32
 /* Pointer authentication signs a return address in its top bits. */
 #define CODE_ADDRESS_MASK ((1ULL << 48) - 1)
-#define SIGNAL_FRAME_KNOWN_AFTER_STEP 0
 
 #else
 #error "the sampler knows x86-64 and arm64"

@@ -1,8 +1,8 @@
 /*
- * libunwind caches rules by instruction address, but two backends may have different libraries at
- * one address. So it never sees a real one: each module gets a base of its own in a made-up address
- * space, and the instruction pointer is moved there before every step. One cache then serves all
- * processes, and never has to be flushed.
+ * libunwind reads the rules of .eh_frame and applies them, but the cache is ours: its own blocks
+ * signals at every step, two system calls that cost more than the step, and goes by real addresses,
+ * at which two backends may have different libraries. Here each module has a base of its own in a
+ * made-up address space, so one cache serves all processes and survives their coming and going.
  */
 #include "tracer/sampler/unwinder.h"
 
@@ -11,7 +11,7 @@
 #include "tracer/sampler/registers.h"
 
 #define FIRST_BASE (1ULL << 60) /* above every user address, so that stacks are told apart */
-#define CACHED_RULES 8192
+#define MAX_CACHED_RULES 65536
 #define RED_ZONE_BYTES 128
 /* The rules are programs from a file that we do not trust, and can loop. */
 #define MAX_READS 200000
@@ -23,6 +23,19 @@ int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *t
 
 struct unwinder {
     unw_addr_space_t space;
+    GTree *rules;
+};
+
+/* How to get from a stretch of instructions to their caller. */
+struct rule {
+    uint64_t start, end; /* made-up addresses */
+    bool signal_frame;
+    uint64_t state[]; /* libunwind's own */
+};
+
+struct rule_search {
+    uint64_t address;
+    struct rule *found;
 };
 
 struct walk {
@@ -131,6 +144,13 @@ static int access_fpreg(G_GNUC_UNUSED unw_addr_space_t space, G_GNUC_UNUSED unw_
     return -UNW_EBADREG;
 }
 
+static int compare_rules(const void *left, const void *right, G_GNUC_UNUSED void *context)
+{
+    const struct rule *a = left, *b = right;
+
+    return (a->start > b->start) - (a->start < b->start);
+}
+
 struct unwinder *unwinder_new(void)
 {
     unw_accessors_t accessors = {
@@ -146,8 +166,7 @@ struct unwinder *unwinder_new(void)
     unwinder->space = unw_create_addr_space(&accessors, 0);
     if (!unwinder->space)
         g_error("out of memory for the unwinder");
-    unw_set_caching_policy(unwinder->space, UNW_CACHE_GLOBAL);
-    unw_set_cache_size(unwinder->space, CACHED_RULES, 0);
+    unwinder->rules = g_tree_new_full(compare_rules, NULL, NULL, g_free);
     return unwinder;
 }
 
@@ -155,8 +174,57 @@ void unwinder_free(struct unwinder *unwinder)
 {
     if (!unwinder)
         return;
+    g_tree_destroy(unwinder->rules);
     unw_destroy_addr_space(unwinder->space);
     g_free(unwinder);
+}
+
+static int keep_if_covering(void *context, void *state, size_t bytes, unw_word_t start,
+                            unw_word_t end)
+{
+    struct rule_search *search = context;
+
+    if (search->address < start || search->address >= end)
+        return 0;
+    search->found = g_malloc(sizeof(struct rule) + bytes);
+    *search->found = (struct rule){.start = start, .end = end};
+    memcpy(search->found->state, state, bytes);
+    return -UNW_ESTOPUNWIND;
+}
+
+/* With a cursor of its own, since reading rules changes how a cursor takes its next address. */
+static struct rule *read_rule(struct unwinder *unwinder, struct walk *walk, uint64_t address)
+{
+    struct rule_search search = {.address = address};
+    unw_cursor_t cursor;
+
+    if (unw_init_remote(&cursor, unwinder->space, walk) < 0 ||
+        unw_set_reg(&cursor, UNW_REG_IP, address) < 0)
+        return NULL;
+    unw_reg_states_iterate(&cursor, keep_if_covering, &search);
+    if (search.found)
+        search.found->signal_frame = unw_is_signal_frame(&cursor) > 0;
+    return search.found;
+}
+
+static int direction_to(const void *key, const void *wanted)
+{
+    const struct rule *rule = key;
+    const uint64_t *address = wanted;
+
+    return (*address >= rule->end) - (*address < rule->start);
+}
+
+static struct rule *rule_at(struct unwinder *unwinder, struct walk *walk, uint64_t address)
+{
+    struct rule *rule = g_tree_search(unwinder->rules, direction_to, &address);
+
+    if (rule || !(rule = read_rule(unwinder, walk, address)))
+        return rule;
+    if (g_tree_nnodes(unwinder->rules) == MAX_CACHED_RULES)
+        g_tree_remove_all(unwinder->rules);
+    g_tree_replace(unwinder->rules, rule, rule);
+    return rule;
 }
 
 /*
@@ -164,20 +232,23 @@ void unwinder_free(struct unwinder *unwinder)
  * whether the instruction pointer is a return address, one past the location that it stands for;
  * in the innermost frame and in one that a signal interrupted, it is the location itself.
  */
-static bool step(unw_cursor_t *cursor, struct walk *walk, struct location location, bool *returns)
+static bool step(struct unwinder *unwinder, unw_cursor_t *cursor, struct walk *walk,
+                 struct location location, bool *returns)
 {
-    uint64_t address = location.address == NO_ADDRESS ? MODULE_SPAN / 2 : location.address;
+    uint64_t address =
+        base_of(location.module) + (location.address == NO_ADDRESS ? 0 : location.address);
 
     walk->module = location.module;
-    if (unw_set_reg(cursor, UNW_REG_IP, base_of(location.module) + address + *returns) < 0)
+    struct rule *rule = rule_at(unwinder, walk, address);
+    if (rule) {
+        *returns = !rule->signal_frame;
+        return unw_apply_reg_state(cursor, rule->state) >= 0;
+    }
+    /* Without rules libunwind can still know a stub or a trampoline, or try the frame pointer. */
+    if (unw_set_reg(cursor, UNW_REG_IP, address + *returns) < 0)
         return false;
-    bool signalled = !SIGNAL_FRAME_KNOWN_AFTER_STEP && unw_is_signal_frame(cursor) > 0;
-    if (unw_step(cursor) <= 0)
-        return false;
-    if (SIGNAL_FRAME_KNOWN_AFTER_STEP)
-        signalled = unw_is_signal_frame(cursor) > 0;
-    *returns = !signalled;
-    return true;
+    *returns = unw_is_signal_frame(cursor) <= 0;
+    return unw_step(cursor) > 0;
 }
 
 unsigned unwinder_walk(struct unwinder *unwinder, const struct code_map *map,
@@ -195,7 +266,7 @@ unsigned unwinder_walk(struct unwinder *unwinder, const struct code_map *map,
 
     if (unw_init_remote(&cursor, unwinder->space, &walk) < 0)
         return depth;
-    while (depth < capacity && step(&cursor, &walk, locations[depth - 1], &returns) &&
+    while (depth < capacity && step(unwinder, &cursor, &walk, locations[depth - 1], &returns) &&
            unw_get_reg(&cursor, UNW_REG_IP, &ip) == 0 &&
            code_map_locate(map, (ip & CODE_ADDRESS_MASK) - returns, &locations[depth]))
         depth++;
