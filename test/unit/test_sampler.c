@@ -368,6 +368,16 @@ static void test_names_the_missing_permission(void **state)
     assert_in_child(is_refused_in_a_sandbox, *state);
 }
 
+/* Takes ever smaller rings until none fits. The samplers are freed by the child's exit. */
+static bool meets_the_locked_memory_limit(pid_t pid)
+{
+    GError *error = NULL;
+
+    for (int i = 0; i < 100 && !error; i++)
+        sampler_watch(sampler_new(SAMPLER_MAX_HZ, NULL), pid, &error);
+    return error && strstr(error->message, "ulimit -l");
+}
+
 /* With no locked memory of its own, a user has only the kernel's small allowance for rings. */
 static bool works_for_a_plain_user(const struct fixture *parent)
 {
@@ -385,8 +395,9 @@ static bool works_for_a_plain_user(const struct fixture *parent)
           (const char *[]){"/bin/sh", "-c",
                            "echo; read _; i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done", NULL});
     watch(&f);
+    bool limited = meets_the_locked_memory_limit(f.pid);
     finish(&f, true);
-    return f.stacks->len > 0 && sampler_kernel_note(f.sampler);
+    return limited && f.stacks->len > 0 && sampler_kernel_note(f.sampler);
 }
 
 static void test_makes_do_without_root(void **state)

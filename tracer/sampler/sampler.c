@@ -17,6 +17,7 @@
  * out our first reading of symbols; among many, each runs less and their memory adds up.
  */
 #define ROOMY_RINGS 8
+#define ROOMY_RINGS_WITHOUT_ROOT 1 /* all must fit the limit on locked memory, often 8 MB */
 #define ROOMY_RING_MS 300
 #define RING_MS 75
 
@@ -34,7 +35,7 @@ struct sampler {
     const char *kernel_note;
     bool has_pmu;
     GHashTable *processes; /* PID -> struct process */
-    unsigned roomy_rings;
+    unsigned spare_roomy_rings;
     struct module_set *modules;
     struct unwinder *unwinder;
     struct frame_set *frames;
@@ -94,6 +95,7 @@ struct sampler *sampler_new(unsigned hz, GError **error)
     sampler->kernel_note = kernel_note(settings.with_kernel);
     sampler->has_pmu = has_pmu(settings.with_kernel);
     sampler->processes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)process_free);
+    sampler->spare_roomy_rings = geteuid() == 0 ? ROOMY_RINGS : ROOMY_RINGS_WITHOUT_ROOT;
     sampler->modules = module_set_new();
     sampler->unwinder = unwinder_new();
     sampler->frames = frame_set_new(sampler->unwinder);
@@ -152,10 +154,10 @@ bool sampler_watch(struct sampler *sampler, pid_t pid, GError **error)
     struct process *process = g_new(struct process, 1);
     GError *cause = NULL;
 
-    *process = (struct process){
-        .pid = pid, .counters = {-1, -1}, .roomy = sampler->roomy_rings < ROOMY_RINGS};
+    *process =
+        (struct process){.pid = pid, .counters = {-1, -1}, .roomy = sampler->spare_roomy_rings > 0};
     if (start_process(sampler, process, &cause)) {
-        sampler->roomy_rings += process->roomy;
+        sampler->spare_roomy_rings -= process->roomy;
         g_hash_table_insert(sampler->processes, GINT_TO_POINTER(pid), process);
         return true;
     }
@@ -173,7 +175,7 @@ void sampler_forget(struct sampler *sampler, pid_t pid)
     if (!process)
         return;
     cpu_counters_add(&process->counters, &sampler->forgotten);
-    sampler->roomy_rings -= process->roomy;
+    sampler->spare_roomy_rings += process->roomy;
     g_hash_table_remove(sampler->processes, GINT_TO_POINTER(pid));
 }
 
