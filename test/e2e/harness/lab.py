@@ -8,7 +8,8 @@ from pathlib import Path
 
 from .builds import find_build
 from .disk import SlowDisk
-from .process import Child
+from .machine import enter_private_mounts
+from .process import Child, run
 from .profiler import Profiler
 from .server import Server
 
@@ -40,6 +41,14 @@ class Lab(contextlib.ExitStack):
         disk = self.enter_context(contextlib.closing(SlowDisk(self.new_folder("disk"))))
         disk.set_delay(flush_ms)
         return disk
+
+    def tmpfs(self):
+        """A folder in memory, where a flush does nothing."""
+        enter_private_mounts()
+        folder = self.new_folder("tmpfs")
+        run(["mount", "-t", "tmpfs", "tmpfs", folder]).check()
+        self.callback(run, ["umount", "--lazy", folder])
+        return folder
 
     def server(self, settings=None, *, flush_ms=None, build="debian"):
         """With `flush_ms`, even 0, pg_wal is on a slow disk of its own."""

@@ -32,7 +32,7 @@ class Psql:
         return self.finish(check)
 
     def repeat(self, statement, times):
-        return self.sql(f"{statement};\n" * times)
+        return self.sql(f"{statement.rstrip(';')};\n" * times)
 
     def close(self):
         self.child.end_input()

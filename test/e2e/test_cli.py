@@ -1,0 +1,74 @@
+"""Help, version, progress and installation."""
+
+import os
+import re
+import select
+
+import pytest
+
+from harness import CHECKOUT, INSERT, wait_until
+from harness.process import run
+
+OPTIONS = {
+    "attach": ["-p", "-c", "--all", "-D", "--app", "--database", "--user", "-o", "-T", "--engine"],
+    "run": ["-D", "-o", "-T", "--engine"],
+    "demo": ["-o", "-T", "--engine"],
+    "report": ["--format"],
+}
+
+
+def test_version_is_the_makefiles(pgtxprof):
+    version = re.search(r"^VERSION = (\S+)", (CHECKOUT / "Makefile").read_text(), re.MULTILINE)[1]
+    assert pgtxprof.call("--version").check().stdout.split()[:2] == ["pgtxprof", version]
+
+
+def test_help_lists_the_subcommands(pgtxprof):
+    assert set(OPTIONS) <= set(pgtxprof.call("--help").check().stdout.split())
+
+
+@pytest.mark.parametrize("subcommand", OPTIONS)
+def test_help_lists_a_subcommands_options(pgtxprof, subcommand):
+    text = pgtxprof.call(subcommand, "--help").check().stdout
+    assert set(OPTIONS[subcommand]) <= set(re.findall(r"--?\w+", text))
+
+
+def redraws(text):
+    """How often a line was drawn over. A terminal adds a carriage return to each newline."""
+    return len(re.findall(r"\r(?!\n)", text))
+
+
+def test_progress_is_shown_on_a_terminal(lab, server, profiler):
+    screen, terminal = os.openpty()
+    lab.callback(os.close, screen)
+    lab.callback(os.close, terminal)
+    load = server.pgbench(INSERT, "-R", 100, seconds=3)
+    recording = profiler.start_run(server, load.argv, stderr=terminal, env={"TERM": "xterm"})
+    shown = bytearray()
+
+    def drain():
+        while select.select([screen], [], [], 0)[0]:
+            shown.extend(os.read(screen, 4096))
+        return recording.child.status is not None
+
+    wait_until(drain, "the run to end")
+    assert redraws(shown.decode()) >= 2
+    assert "\r" not in recording.wait().stdout
+
+
+def test_no_progress_without_a_terminal(server, profiler):
+    recording = profiler.run(server, server.pgbench(INSERT, "-R", 100, seconds=2).argv)
+    assert not re.search(r"[\r\x1b]", recording.stdout + recording.stderr)
+
+
+@pytest.mark.parametrize("prefix", [None, "/opt/some where"])
+def test_make_install_honours_prefix_and_destdir(lab, monkeypatch, prefix):
+    monkeypatch.delenv("PREFIX", raising=False)
+    destdir = lab.new_folder("destdir")
+    variables = [f"DESTDIR={destdir}"] + ([f"PREFIX={prefix}"] if prefix else [])
+    run(["make", "-C", CHECKOUT, "install", *variables], 300, env={"MAKEFLAGS": ""}).check()
+
+    root = destdir / (prefix or "/usr/local").lstrip("/")
+    assert all(root in path.parents for path in destdir.rglob("*") if path.is_file())
+    assert run([root / "bin/pgtxprof", "--version"]).check().stdout.startswith("pgtxprof ")
+    pages = {page.name for page in (root / "share/man/man1").iterdir()}
+    assert {"pgtxprof.1", *(f"pgtxprof-{subcommand}.1" for subcommand in OPTIONS)} <= pages

@@ -1,0 +1,100 @@
+"""Loads whose bottleneck is known because it was put there."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Callable, Optional
+
+import pytest
+
+from harness import HOT_ROW, INSERT, SELECT
+
+SECONDS = 2
+UPSERT = "insert into keyed values (1) on conflict (k) do update set k = 1 where false;"
+THINKING = f"begin;\n{INSERT}\n\\sleep 5 ms\ncommit;"
+HASHING = "select max(md5(g::text)) from generate_series(1, 20000) g;"
+
+
+def create_keyed(server):
+    server.sql("create table keyed(k int primary key); insert into keyed values (1)")
+
+
+def add_slow_standby(server):
+    server.add_synchronous_standby(server.lab.disk(flush_ms=5))
+
+
+def limit_to_two_cpus(server):
+    os.sched_setaffinity(server.pid, sorted(os.sched_getaffinity(0))[:2])
+
+
+@dataclass
+class Case:
+    script: str
+    verdict: dict
+    flush_ms: float = 0
+    clients: int = 1
+    options: tuple = ()
+    settings: dict = field(default_factory=dict)
+    prepare: Optional[Callable] = None
+
+
+def verdict(bottleneck, **others):
+    """The fields of the report's verdict to check. `busy` is the bottleneck unless that is idle."""
+    busy = {} if bottleneck == "idle" else {"busy": bottleneck}
+    return {"bottleneck": bottleneck} | busy | others
+
+
+CASES = {
+    "small commits": Case(INSERT, verdict("wal_sync"), flush_ms=5),
+    "no sync call": Case(
+        INSERT, verdict("wal_sync"), flush_ms=5, settings={"wal_sync_method": "open_datasync"}
+    ),
+    "upsert of nothing": Case(UPSERT, verdict("wal_sync"), flush_ms=5, prepare=create_keyed),
+    "group commit": Case(INSERT, verdict("wal_wait"), flush_ms=5, clients=32),
+    "commit delay": Case(
+        INSERT, verdict("commit_delay"), settings={"commit_delay": 10000, "commit_siblings": 0}
+    ),
+    "hot row": Case(HOT_ROW, verdict("lock"), flush_ms=5, clients=8),
+    "slow standby": Case(INSERT, verdict("replication"), prepare=add_slow_standby),
+    "thinking client": Case(THINKING, verdict("client")),
+    "idle server": Case(INSERT, verdict("idle"), options=("-R", 50)),
+    "reconnecting": Case(SELECT, verdict("connect"), options=("-C",)),
+    "computation": Case(HASHING, verdict("cpu")),
+    "too many clients": Case(HASHING, verdict("cpu_queue"), clients=16, prepare=limit_to_two_cpus),
+}
+POOL_VERDICT = verdict("idle", busy="lock")
+
+
+def assert_verdict(recording, expected):
+    found = recording.report["verdict"]
+    assert {key: found[key] for key in expected} == expected, recording.stdout
+    assert found["busy"] not in ("idle", "tracer")
+    assert recording.share("other") < 0.01, recording.stdout
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_verdict(lab, profiler, name):
+    case = CASES[name]
+    server = lab.server(case.settings, flush_ms=case.flush_ms)
+    if case.prepare:
+        case.prepare(server)
+    load = server.pgbench(case.script, *case.options, clients=case.clients, seconds=SECONDS)
+    assert_verdict(profiler.run(server, load.argv), case.verdict)
+
+
+def test_busy_few_in_an_idle_pool(slow_server, profiler):
+    slow_server.pgbench("\\sleep 600 s", clients=100, application_name="pool").start()
+    slow_server.backends("pool", 100)
+    slow_server.pgbench(HOT_ROW, clients=8, application_name="busy").start()
+    slow_server.backends("busy", 8)
+
+    watch = profiler.attach("--all", "-T", SECONDS, server=slow_server).wait()
+    assert_verdict(watch, POOL_VERDICT)
+    assert watch.report["backends"] == 108
+    assert "lock" in watch.stdout.split("\n\n")[0].lower()
+
+
+def test_tracers_own_stops_are_never_the_verdict(lab, server):
+    """With so little work between calls, the stops are the largest cost."""
+    recording = lab.profiler("ptrace").run(server, server.pgbench(SELECT, seconds=SECONDS).argv)
+    assert recording.share("tracer") > 0
+    assert "tracer" not in (recording.report["verdict"][key] for key in ("bottleneck", "busy"))
