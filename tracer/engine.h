@@ -23,7 +23,7 @@ struct engine_ops {
     const char *name;
     /* Returns the number that events give for this server, or -1. The layout is copied. */
     int (*add_server)(struct engine *engine, const struct server *server, GError **error);
-    /* Watches a process that is already running. */
+    /* Watches a running process. Fails with no error if it has gone, or is watched already. */
     bool (*watch)(struct engine *engine, int server, pid_t pid, GError **error);
     /* Watches each child that the postmaster forks from now on, from its first instruction. */
     bool (*follow)(struct engine *engine, int server, pid_t postmaster, GError **error);

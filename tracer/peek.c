@@ -122,19 +122,12 @@ static void gather_add(struct gather *gather, __u64 address, void *out, size_t b
 
 #define GATHER(gather, address, variable) gather_add(gather, address, &(variable), sizeof(variable))
 
-static __u64 read_pointer(pid_t pid, __u64 address)
-{
-    __u64 pointer;
-
-    return address && backend_read(pid, address, &pointer, sizeof pointer) ? pointer : 0;
-}
-
 /* These two move while a process starts, and then stay. */
 static void locate_own_state(struct watch *watch, const struct pg_layout *layout)
 {
     pid_t pid = watch->event.pid;
-    __u64 base = read_pointer(pid, layout->wait_event_base);
-    __u64 port = read_pointer(pid, layout->port);
+    __u64 base = backend_read_pointer(pid, layout->wait_event_base);
+    __u64 port = backend_read_pointer(pid, layout->port);
 
     watch->wait_event_address = base ? base + layout->wait_event_offset : 0;
     if (port)
@@ -202,8 +195,8 @@ static void emit_statement(const struct watch *watch, const struct pg_layout *la
                            event_handler *handler, void *context)
 {
     pid_t pid = watch->event.pid;
-    __u64 entry = layout->status_activity_offset ? read_pointer(pid, layout->status_entry) : 0;
-    __u64 text = entry ? read_pointer(pid, entry + layout->status_activity_offset) : 0;
+    __u64 entry = layout->status_activity_offset ? backend_read_pointer(pid, layout->status_entry) : 0;
+    __u64 text = entry ? backend_read_pointer(pid, entry + layout->status_activity_offset) : 0;
     struct event_buffer out;
 
     if (!text)

@@ -124,9 +124,11 @@ static bool mark(struct bpf_engine *self, const struct watch *watch, GError **er
 {
     int status = put_watch(self, watch);
 
-    if (status && status != EEXIST)
+    if (status == EEXIST || status == ESRCH || status == ENOENT)
+        return false;
+    if (status)
         return failed(error, "cannot trace %d: %s", watch->event.pid, g_strerror(status));
-    if (!status && watch->role == ROLE_SERVER_PROCESS)
+    if (watch->role == ROLE_SERVER_PROCESS)
         remember(self, &watch->event);
     return true;
 }

@@ -63,8 +63,8 @@ static bool seize(struct engine *engine, const struct request *request, GError *
     int answer = ask((void *)engine, request);
     pid_t tracer;
 
-    if (answer == 0 || answer == EEXIST)
-        return true;
+    if (answer == 0 || answer == EEXIST || answer == ESRCH)
+        return answer == 0;
     if (answer == EPIPE)
         return loop_died(error);
     if (answer == EPERM && (tracer = peek_tracer(request->pid)))

@@ -1,0 +1,28 @@
+/* What else the machine is doing: the evidence for why a backend waits for a CPU or a client. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Over a stretch of time. Negative where unknown. */
+struct machine_load {
+    int64_t busy_ns;                /* of the CPUs that the server may use, stolen time included */
+    int64_t throttled_ns;           /* by the server's cgroup limit */
+    int64_t client_cpu_ns;          /* of all the clients' threads */
+    int64_t client_thread_cpu_ns;   /* of the one that most wanted a CPU */
+    int64_t client_thread_queue_ns; /* and how long that one waited for it */
+};
+
+struct machine;
+
+/* Looks at the CPUs and the cgroup of `pid`, a server process. */
+struct machine *machine_new(pid_t pid);
+void machine_free(struct machine *machine);
+
+/* How many CPUs it may run on, and how much of them its cgroup allows. Negative where unknown. */
+int machine_cores(const struct machine *machine);
+int64_t machine_quota_millicores(const struct machine *machine);
+
+/* The load since the last call. `clients` holds the PIDs of the local clients that are known. */
+struct machine_load machine_measure(struct machine *machine, const GArray *clients);

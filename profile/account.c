@@ -1,0 +1,219 @@
+#include "profile/account.h"
+
+struct mark {
+    uint64_t time_ns;
+    const struct stack *stack;
+    uint64_t weight_ns;
+};
+
+/* The first two are the interval's and the backend's, which keep histograms and files. */
+#define WIDE_TALLIES 2
+
+struct targets {
+    struct tally *at[4];
+    unsigned count;
+};
+
+void account_init(struct account *account, struct books *books, pid_t pid, struct group *group,
+                  struct backend *backend)
+{
+    *account = (struct account){.books = books,
+                                .group = group,
+                                .backend = backend,
+                                .pid = pid,
+                                .steps = g_array_new(false, false, sizeof(struct step))};
+}
+
+void account_clear(struct account *account)
+{
+    tally_clear(&account->lead_in);
+    tally_clear(&account->transaction);
+    g_array_unref(account->steps);
+    g_queue_clear_full(&account->samples, g_free);
+    g_queue_clear_full(&account->lock_waits, g_free);
+}
+
+static struct statement *statement_for(const struct account *account, enum row row)
+{
+    return account->payer && row_is_commit(row) ? account->payer : account->running;
+}
+
+static struct targets targets_for(struct account *account, enum row row)
+{
+    struct targets targets = {{&account->group->interval}, 1};
+    struct statement *statement = statement_for(account, row);
+
+    if (!account->backend)
+        return targets;
+    account->backend->scope.changed = true;
+    targets.at[targets.count++] = &account->backend->scope.tally;
+    targets.at[targets.count++] = &account->transaction;
+    /* An hour's idleness, or a slow login, is not the fault of the statement that comes next. */
+    if (row == ROW_IDLE || row == ROW_CONNECT)
+        return targets;
+    targets.at[targets.count++] = statement ? &statement->scope.tally : &account->lead_in;
+    if (statement)
+        statement->scope.changed = true;
+    return targets;
+}
+
+static struct mark *pop_due(GQueue *marks, uint64_t until_ns)
+{
+    const struct mark *first = marks->head ? marks->head->data : NULL;
+
+    return first && first->time_ns < until_ns ? g_queue_pop_head(marks) : NULL;
+}
+
+static void post_sample(struct account *account, const struct targets *targets, enum row row,
+                        const struct stack *stack)
+{
+    struct statement *statement = statement_for(account, row);
+    size_t before;
+
+    for (unsigned i = 0; i < targets->count; i++) {
+        targets->at[i]->counts[COUNT_SAMPLES]++;
+        tally_item(targets->at[i], ITEM_PHASE, stack->phase, 0)->count++;
+    }
+    if (!statement)
+        statement = account->books->no_statement;
+    statement->scope.changed = true;
+    before = GPOINTER_TO_SIZE(g_hash_table_lookup(statement->stacks, stack));
+    g_hash_table_insert(statement->stacks, (void *)stack, GSIZE_TO_POINTER(before + 1));
+}
+
+static void post_lock_wait(struct account *account, enum row row, uint64_t weight_ns)
+{
+    struct tally *waiters = &books_group(account->books, NULL)->interval;
+    const struct statement *blamed =
+        account->blamed ? account->blamed : account->books->no_statement;
+    struct item *holder =
+        tally_item(waiters, ITEM_HOLDER, account->backend ? blamed->text : account->group->type, row);
+
+    holder->count++;
+    holder->ns += weight_ns;
+}
+
+void account_charge(struct account *account, const struct span *span)
+{
+    uint64_t own_ns = span->end_ns - span->start_ns - span->queue_ns - span->tracer_ns;
+    struct targets targets = targets_for(account, span->row);
+    struct mark *mark;
+
+    for (unsigned i = 0; i < targets.count; i++) {
+        struct tally *tally = targets.at[i];
+
+        tally->row_ns[span->row] += own_ns;
+        tally->blocked_ns[span->row] += MIN(span->blocked_ns, own_ns);
+        tally->row_ns[ROW_CPU_QUEUE] += span->queue_ns;
+        tally->row_ns[ROW_TRACER] += span->tracer_ns;
+        if (span->detail)
+            tally_item(tally, ITEM_WAIT, span->detail, span->row)->ns += own_ns;
+    }
+    if (account->in_transaction) {
+        account->latency_row_ns[span->row] += own_ns;
+        account->latency_row_ns[ROW_CPU_QUEUE] += span->queue_ns;
+        account->latency_row_ns[ROW_TRACER] += span->tracer_ns;
+    }
+    while ((mark = pop_due(&account->samples, span->end_ns))) {
+        post_sample(account, &targets, span->row, mark->stack);
+        g_free(mark);
+    }
+    while ((mark = pop_due(&account->lock_waits, span->end_ns))) {
+        post_lock_wait(account, span->row, mark->weight_ns);
+        g_free(mark);
+    }
+}
+
+static void add_step(struct account *account, const struct step *step)
+{
+    if (!account->in_transaction)
+        return;
+    /* When there is no more room, the last place goes to the longest of the rest. */
+    if (account->steps->len < MAX_STEPS)
+        g_array_append_vals(account->steps, step, 1);
+    else if (step->duration_ns >
+             g_array_index(account->steps, struct step, MAX_STEPS - 1).duration_ns)
+        g_array_index(account->steps, struct step, MAX_STEPS - 1) = *step;
+}
+
+void account_call(struct account *account, const struct finished_call *call)
+{
+    struct targets targets = targets_for(account, call->step.row);
+    const struct item one = {
+        .count = 1, .errors = call->failed, .bytes = call->bytes, .ns = call->step.duration_ns};
+
+    for (unsigned i = 0; i < targets.count; i++) {
+        struct item *item = tally_item(targets.at[i], ITEM_CALL, call->step.call, 0);
+
+        item_merge(item, &one);
+        if (call->step.row == ROW_WAL_SYNC)
+            targets.at[i]->counts[COUNT_FLUSHES]++;
+        if (i >= WIDE_TALLIES)
+            continue;
+        histogram_add(&item->durations, one.ns, 1);
+        if (call->file)
+            item_merge(
+                tally_item(targets.at[i], ITEM_FILE, call->file->name, call->file->file_class),
+                &one);
+    }
+    add_step(account, &call->step);
+}
+
+void account_count(struct account *account, enum counter counter, uint64_t amount)
+{
+    struct targets targets;
+
+    if (!amount)
+        return;
+    targets = targets_for(account, ROW_CPU);
+    for (unsigned i = 0; i < targets.count; i++)
+        targets.at[i]->counts[counter] += amount;
+}
+
+static uint64_t take(uint64_t *from, uint64_t most)
+{
+    uint64_t taken = MIN(*from, most);
+
+    *from -= taken;
+    return taken;
+}
+
+void account_reclassify_as_connect(struct account *account, const char *wait, uint64_t ns)
+{
+    struct targets targets = targets_for(account, ROW_IDLE);
+
+    for (unsigned i = 0; ns && i < targets.count; i++) {
+        struct tally *tally = targets.at[i];
+        uint64_t moved_ns = take(&tally_item(tally, ITEM_WAIT, wait, ROW_IDLE)->ns, ns);
+
+        tally_item(tally, ITEM_WAIT, wait, ROW_CONNECT)->ns += moved_ns;
+        tally->row_ns[ROW_CONNECT] += take(&tally->row_ns[ROW_IDLE], moved_ns);
+        tally->blocked_ns[ROW_CONNECT] += take(&tally->blocked_ns[ROW_IDLE], moved_ns);
+    }
+}
+
+void account_start_statement(struct account *account, struct statement *statement, uint64_t time_ns)
+{
+    if (!account->running) {
+        tally_merge(&statement->scope.tally, &account->lead_in);
+        tally_reset(&account->lead_in);
+    }
+    account->running = statement;
+    statement->scope.changed = true;
+    add_step(account, &(struct step){.start_ns = time_ns, .statement = statement, .row = ROW_NONE});
+}
+
+static void push_mark(GQueue *marks, struct mark mark)
+{
+    g_queue_push_tail(marks, g_memdup2(&mark, sizeof mark));
+}
+
+void account_add_sample(struct account *account, uint64_t time_ns, const struct stack *stack)
+{
+    push_mark(&account->samples, (struct mark){.time_ns = time_ns, .stack = stack});
+}
+
+void account_add_lock_wait(struct account *account, uint64_t time_ns, uint64_t weight_ns)
+{
+    push_mark(&account->lock_waits, (struct mark){.time_ns = time_ns, .weight_ns = weight_ns});
+}

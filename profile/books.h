@@ -1,0 +1,146 @@
+/*
+ * Everything that the ledger has added up, as the recorder finds it. Every part has a limit, so
+ * memory grows with neither time nor throughput.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "profile/files.h"
+#include "profile/sql_text.h"
+#include "profile/tally.h"
+#include "tracer/sampler.h"
+
+#define MAX_STATEMENTS 2000
+#define MAX_KINDS 500
+#define MAX_KIND_STATEMENTS 32
+#define MAX_STACKS 50000
+#define MAX_SLOWEST 20
+#define MAX_STEPS 200           /* of one transaction's timeline */
+#define MAX_ENDED_BACKENDS 1000 /* with a row of their own */
+#define RECENT_FLUSHES 64
+
+/* A tally that is stored, and rewritten as it grows. */
+struct scope {
+    int64_t id;
+    bool changed;
+    struct tally tally;
+};
+
+/* The watched backends together, or all helper processes of one type. */
+struct group {
+    const char *type; /* NULL for the backends */
+    struct tally interval;
+    struct scope total; /* of the intervals that have been closed */
+};
+
+struct backend {
+    struct scope scope;
+    pid_t pid; /* zero for the one that stands for the rest */
+    char *database, *user, *application;
+    uint64_t start_ns, end_ns; /* as watched */
+    bool ended;
+    bool merged; /* into the one that stands for the rest */
+};
+
+struct statement {
+    struct scope scope;
+    char *text;
+    enum sql_verb verb;
+    GHashTable *stacks; /* samples by stack, until the recorder takes them */
+};
+
+/* A kind of transaction: its statements, each once, in the order in which they first ran. */
+struct sequence {
+    unsigned length;
+    struct statement *at[MAX_KIND_STATEMENTS];
+};
+
+struct kind {
+    struct scope scope;
+    struct sequence statements;
+    bool is_rest;
+};
+
+struct stack {
+    int64_t id;
+    const char *phase;
+    unsigned depth;
+    const struct frame **frames; /* innermost first; they belong to the sampler */
+};
+
+/* A statement's start, or a call. */
+struct step {
+    uint64_t start_ns, duration_ns;
+    const struct statement *statement;
+    const char *call, *file, *wait;
+    enum row row;
+};
+
+struct transaction {
+    pid_t pid;
+    bool aborted;
+    uint64_t start_ns, latency_ns;
+    uint64_t row_ns[ROW_COUNT]; /* of the latency */
+    uint64_t calls, wal_bytes, samples;
+    const struct kind *kind;
+    GArray *steps; /* of the slowest alone */
+};
+
+struct flush {
+    uint64_t end_ns, commits;
+};
+
+struct books {
+    int64_t last_scope_id;
+    struct files *files;
+    GPtrArray *groups;   /* the backends' first */
+    GPtrArray *backends; /* the recorder frees those that have ended */
+    struct backend *other_backends;
+    unsigned ended_backends, backends_seen;
+    unsigned serving, most_serving; /* backends past start-up and not yet leaving */
+    uint64_t first_ns, last_ns;     /* the span in which any backend was watched */
+    GHashTable *statements; /* by text */
+    struct statement *other_statements, *no_statement;
+    GHashTable *kinds; /* by sequence */
+    struct kind *other_kinds;
+    GHashTable *stack_set;
+    GPtrArray *stacks; /* by id, less one */
+    GArray *slowest;   /* of struct transaction, slowest first */
+    bool slowest_changed;
+    GArray *finished; /* every transaction, until the recorder takes it; NULL unless asked for */
+    struct flush recent_flushes[RECENT_FLUSHES];
+    uint64_t flushes;
+    struct histogram commits_per_flush, flush_durations;
+};
+
+struct books *books_new(bool keep_every_transaction);
+void books_free(struct books *books);
+
+struct group *books_group(struct books *books, const char *helper_type);
+
+struct backend *books_add_backend(struct books *books, pid_t pid);
+
+/* The backend must not be used again. */
+void books_end_backend(struct books *books, struct backend *backend);
+
+/* `text` has no literals. Past the limit, new ones share one entry. */
+struct statement *books_statement(struct books *books, const char *text, enum sql_verb verb);
+struct kind *books_kind(struct books *books, const struct sequence *statements);
+const struct stack *books_stack(struct books *books, const struct sample *sample);
+
+/* Copies the transaction, and `steps`, to wherever it is to be kept. */
+void books_add_transaction(struct books *books, const struct transaction *transaction,
+                           const GArray *steps);
+
+/* A WAL flush has finished. Flushes are numbered from one, and `books->flushes` is the last. */
+void books_add_flush(struct books *books, uint64_t end_ns, uint64_t duration_ns);
+
+/*
+ * Credits flush `number` with a commit that began to wait at `since_ns`. False if that flush was
+ * over by then, so that the commit was served by one that we did not see.
+ */
+bool books_credit_flush(struct books *books, uint64_t number, uint64_t since_ns);
+
+/* commits_per_flush, with the recent flushes that have yet to be added to it. Caller clears. */
+struct histogram books_commits_per_flush(const struct books *books);

@@ -1,0 +1,99 @@
+#include "profile/classify.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "tracer/calls.h"
+
+#define CLIENT_READ "Client:ClientRead"
+
+/* The first match wins. Letter case differs between versions, and is ignored. */
+static const struct {
+    const char *pattern;
+    enum row row;
+    bool decides;
+} wait_rules[] = {
+    {CLIENT_READ, ROW_IDLE, true},
+    {"Client:WalSenderWaitForWAL", ROW_IDLE, true},
+    {"Client:@(ClientWrite|SSLOpenServer|GSSOpenServer|WalSenderWriteData)", ROW_NETWORK, true},
+    {"Activity:*", ROW_IDLE, true},
+    {"Lock:*", ROW_LOCK, true},
+    {"LWLock:WALWrite", ROW_WAL_WAIT, true},
+    {"@(IPC|LWLock):BufferIO", ROW_DATA_READ, true},
+    {"@(LWLock|BufferPin):*", ROW_LWLOCK, true},
+    {"IPC:@(ProcArray|Xact)GroupUpdate", ROW_LWLOCK, true},
+    {"IPC:SyncRep", ROW_REPLICATION, true},
+    {"IPC:@(ExecuteGather|BgWorker*|BtreePage|Hash*|MessageQueue*|Parallel*)", ROW_WORKERS, true},
+    {"Timeout:SpinDelay", ROW_LWLOCK, true},
+    {"Timeout:CommitDelay", ROW_COMMIT_DELAY, true},
+    {"Timeout:*", ROW_SLEEP, true},
+    {"IO:WAL@(Init|Copy)*", ROW_WAL_INIT, true},
+    {"IO:WALSync", ROW_WAL_SYNC, true},
+    {"IO:Aio*", ROW_DATA_READ, true},
+    {"IO:WALWrite", ROW_WAL_WRITE, false},
+    {"IO:@(DataFile|SLRU|TwophaseFile)@(Read|Prefetch)", ROW_DATA_READ, false},
+    {"IO:@(DataFile|SLRU|TwophaseFile)@(Write|Extend|Flush)", ROW_DATA_WRITE, false},
+    {"IO:@(DataFile|SLRU|TwophaseFile)*Sync", ROW_DATA_SYNC, false},
+    {"IO:BufFile@(Read|Write)", ROW_TEMP_IO, false},
+    {"IO:*", ROW_NONE, false},
+    {"*", ROW_OTHER, true},
+};
+
+static const struct {
+    enum row read, write, sync;
+} file_rules[FILE_CLASS_COUNT] = {
+    [FILE_WAL] = {ROW_OTHER, ROW_WAL_WRITE, ROW_WAL_SYNC},
+    [FILE_NEW_WAL] = {ROW_WAL_INIT, ROW_WAL_INIT, ROW_WAL_INIT},
+    [FILE_WAL_DIRECTORY] = {ROW_OTHER, ROW_OTHER, ROW_WAL_INIT},
+    [FILE_RELATION] = {ROW_DATA_READ, ROW_DATA_WRITE, ROW_DATA_SYNC},
+    [FILE_SLRU] = {ROW_DATA_READ, ROW_DATA_WRITE, ROW_DATA_SYNC},
+    [FILE_TEMP] = {ROW_TEMP_IO, ROW_TEMP_IO, ROW_TEMP_IO},
+    [FILE_LOG] = {ROW_OTHER, ROW_LOG_WRITE, ROW_LOG_WRITE},
+    [FILE_CLIENT] = {ROW_NETWORK, ROW_NETWORK, ROW_OTHER},
+    [FILE_OTHER] = {ROW_OTHER, ROW_OTHER, ROW_OTHER},
+};
+
+struct wait classify_wait(const char *name)
+{
+    size_t i = 0;
+
+    while (fnmatch(wait_rules[i].pattern, name, FNM_CASEFOLD | FNM_EXTMATCH) != 0 &&
+           i + 1 < G_N_ELEMENTS(wait_rules))
+        i++;
+    return (struct wait){name, wait_rules[i].row, wait_rules[i].decides,
+                         strcmp(name, CLIENT_READ) == 0};
+}
+
+static enum row row_of_io(const struct call_facts *call, enum call_kind kind)
+{
+    enum file_class file_class =
+        call->descriptor.file ? call->descriptor.file->file_class : FILE_OTHER;
+
+    if (file_class == FILE_OTHER && call->wait && call->wait->row != ROW_NONE)
+        return call->wait->row;
+    if (kind == CALL_READ || kind == CALL_RECEIVE || kind == CALL_PREFETCH)
+        return file_rules[file_class].read;
+    if (file_class == FILE_WAL && kind == CALL_WRITE && call->descriptor.syncs)
+        return ROW_WAL_SYNC;
+    /* A flush has a wait event. A segment that is being recycled is synced with none. */
+    if (file_class == FILE_WAL && kind == CALL_SYNC && call->knows_waits && !call->wait)
+        return ROW_WAL_INIT;
+    return kind == CALL_SYNC ? file_rules[file_class].sync : file_rules[file_class].write;
+}
+
+enum row classify_call(const struct call_facts *call)
+{
+    enum call_kind kind = call_kind_of(call->event->nr);
+    const struct file *file = call->descriptor.file;
+
+    if (call->wait && call->wait->decides)
+        return call->wait->for_client && call->in_transaction ? ROW_CLIENT : call->wait->row;
+    if (kind >= CALL_READ && kind <= CALL_PREFETCH)
+        return row_of_io(call, kind);
+    if (kind >= CALL_CLOSE && kind <= CALL_OPENAT)
+        return call->making_segment || (file && file->file_class == FILE_NEW_WAL) ? ROW_WAL_INIT
+                                                                                  : ROW_FILE_META;
+    if (kind == CALL_SLEEP)
+        return call->event->state.flags & STATE_COMMIT_DELAY ? ROW_COMMIT_DELAY : ROW_SLEEP;
+    return ROW_OTHER;
+}

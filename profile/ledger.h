@@ -1,0 +1,44 @@
+/*
+ * Folds events into the books. Every nanosecond of a watched process, from the start of its watch
+ * to its latest event, goes to exactly one row.
+ */
+#pragma once
+
+#include "attach/layout.h"
+#include "profile/books.h"
+#include "tracer/event.h"
+
+/* What the ledger must be told of a process, as it knows nothing of PostgreSQL's versions. */
+struct process_facts {
+    const char *helper_type; /* NULL for a backend that serves a client */
+    const struct pg_identity *identity;
+    bool knows_waits;
+    const char *(*wait_name)(const void *server, uint32_t wait_event); /* interned */
+    const void *server;
+};
+
+struct ledger;
+
+struct ledger *ledger_new(struct books *books);
+
+/* Ends every process where its last event left it. */
+void ledger_free(struct ledger *ledger);
+
+/* Events of processes that were not added are ignored. One that has `pid` already is ended. */
+void ledger_add(struct ledger *ledger, pid_t pid, const struct process_facts *facts);
+
+/* For a process whose EVENT_EXIT never came. */
+void ledger_remove(struct ledger *ledger, pid_t pid);
+
+/* Tells it of a file that was open before its events begin. */
+void ledger_set_file(struct ledger *ledger, pid_t pid, int fd, const char *path, int flags);
+
+/* Returns false if events were lost before this one, and with them its open files. */
+bool ledger_event(struct ledger *ledger, const struct event *event);
+
+/* Both must come before the event that covers their time. False for a process that is not here. */
+bool ledger_sample(struct ledger *ledger, const struct sample *sample);
+bool ledger_lock_wait(struct ledger *ledger, pid_t holder, uint64_t time_ns, uint64_t weight_ns);
+
+/* The groups' interval tallies have been stored: adds them to the totals and empties them. */
+void ledger_close_interval(struct ledger *ledger);

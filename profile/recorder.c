@@ -1,0 +1,341 @@
+#include "profile/recorder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "profile/tally_store.h"
+
+#define LAST_COMMIT_TIMEOUT_MS 10000
+
+struct recorder {
+    char *path;
+    struct database *database;
+    uint64_t origin_ns;
+    bool counts_aborts; /* as the facts last said */
+    GHashTable *frame_ids;
+    guint stacks_written;
+    int64_t transactions_written;
+};
+
+static bool create_file(const char *path, GError **error)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd < 0 && errno == EEXIST)
+        return failed(error, "%s already exists, and is left as it is; give -o another name, or "
+                             "remove it", path);
+    if (fd < 0)
+        return failed(error, "cannot create %s: %s; give -o a file in a folder that you can write to",
+                      path, g_strerror(errno));
+    close(fd);
+    return true;
+}
+
+struct recorder *recorder_new(const char *path, GError **error)
+{
+    struct recorder *recorder;
+    g_autofree char *schema = NULL;
+
+    if (path && !create_file(path, error))
+        return NULL;
+    recorder = g_new0(struct recorder, 1);
+    recorder->path = g_strdup(path);
+    recorder->database = database_open(path);
+    recorder->frame_ids = g_hash_table_new(NULL, NULL);
+    schema = schema_sql();
+    /* A reader must never hold us up, or the engine's buffer would overflow. */
+    sqlite3_busy_timeout(recorder->database->handle, 0);
+    database_script(recorder->database, "PRAGMA synchronous = OFF; BEGIN");
+    database_script(recorder->database, schema);
+    if (recorder_commit(recorder, false, error))
+        return recorder;
+    recorder_free(recorder, false);
+    return NULL;
+}
+
+void recorder_free(struct recorder *recorder, bool keep)
+{
+    if (!recorder)
+        return;
+    database_free(recorder->database);
+    if (recorder->path && !keep)
+        unlink(recorder->path);
+    g_hash_table_destroy(recorder->frame_ids);
+    g_free(recorder->path);
+    g_free(recorder);
+}
+
+bool recorder_commit(struct recorder *recorder, bool last, GError **error)
+{
+    struct database *database = recorder->database;
+
+    if (last)
+        sqlite3_busy_timeout(database->handle, LAST_COMMIT_TIMEOUT_MS);
+    if (!database_commit(database, !last))
+        return failed(error,
+                      "cannot write the recording %s: %s; what was written before is kept, and "
+                      "another place can be given with -o",
+                      recorder->path ? recorder->path : "in memory", database->failure);
+    return true;
+}
+
+struct database *recorder_database(struct recorder *recorder)
+{
+    return recorder->database;
+}
+
+void recorder_set_origin(struct recorder *recorder, uint64_t origin_ns)
+{
+    recorder->origin_ns = origin_ns;
+}
+
+static int64_t offset_ns(const struct recorder *recorder, uint64_t time_ns)
+{
+    return time_ns > recorder->origin_ns ? (int64_t)(time_ns - recorder->origin_ns) : 0;
+}
+
+static struct value known(int64_t number)
+{
+    return number < 0 ? TEXT(NULL) : INT(number);
+}
+
+void recorder_add_interval(struct recorder *recorder, struct books *books, uint64_t start_ns,
+                           uint64_t end_ns, const struct machine_load *load)
+{
+    for (guint i = 0; i < books->groups->len; i++) {
+        const struct group *group = books->groups->pdata[i];
+        struct scope_head head = {0, group->type ? "helper_interval" : "interval", group->type,
+                                  offset_ns(recorder, start_ns), offset_ns(recorder, end_ns)};
+
+        if (group->type && !tally_busy_ns(&group->interval))
+            continue;
+        head.id = ++books->last_scope_id;
+        tally_store(recorder->database, &head, &group->interval, false);
+        if (!group->type)
+            database_insert(recorder->database, "machine", INT(head.id), known(load->busy_ns),
+                            known(load->throttled_ns), known(load->client_cpu_ns),
+                            known(load->client_thread_cpu_ns), known(load->client_thread_queue_ns));
+    }
+}
+
+static void write_distribution(struct recorder *recorder, const char *name,
+                               const struct histogram *histogram)
+{
+    g_autofree char *text = schema_encode_histogram(histogram);
+
+    database_insert(recorder->database, "distributions", TEXT(name), INT(histogram->max),
+                    TEXT(text));
+}
+
+/* Returns whether it had changed. */
+static bool write_scope(struct recorder *recorder, struct scope *scope, struct scope_head head,
+                        bool every_file)
+{
+    if (!scope->changed)
+        return false;
+    head.id = scope->id;
+    tally_store(recorder->database, &head, &scope->tally, every_file);
+    scope->changed = false;
+    return true;
+}
+
+void recorder_write_totals(struct recorder *recorder, struct books *books,
+                           const struct run_facts *facts)
+{
+    struct histogram commits = books_commits_per_flush(books);
+
+    recorder->counts_aborts = facts->counts_aborts > 0;
+    for (const struct fact_field *field = fact_fields; field->name; field++)
+        database_insert(recorder->database, "facts", TEXT(field->name),
+                        field->is_text ? TEXT(G_STRUCT_MEMBER(char *, facts, field->offset))
+                                       : known(G_STRUCT_MEMBER(int64_t, facts, field->offset)));
+    for (guint i = 0; i < books->groups->len; i++) {
+        struct group *group = books->groups->pdata[i];
+
+        write_scope(recorder, &group->total,
+                    (struct scope_head){.type = group->type ? "helper" : "total",
+                                        .name = group->type,
+                                        .end_ns = MAX(facts->duration_ns, 0)},
+                    !group->type);
+    }
+    write_distribution(recorder, "commits_per_flush", &commits);
+    write_distribution(recorder, "flush_ns", &books->flush_durations);
+    histogram_clear(&commits);
+}
+
+static void write_backends(struct recorder *recorder, struct books *books)
+{
+    for (guint i = books->backends->len; i-- > 0;) {
+        struct backend *backend = books->backends->pdata[i];
+        struct scope_head head = {.type = "backend",
+                                  .start_ns = offset_ns(recorder, backend->start_ns),
+                                  .end_ns = offset_ns(recorder, backend->end_ns)};
+
+        if (backend->merged) {
+            tally_delete(recorder->database, backend->scope.id);
+            database_run(recorder->database, "DELETE FROM backends WHERE scope = ?",
+                         INT(backend->scope.id));
+        } else if (write_scope(recorder, &backend->scope, head, false)) {
+            database_insert(recorder->database, "backends", INT(backend->scope.id),
+                            backend->pid ? INT(backend->pid) : TEXT(NULL), TEXT(backend->database),
+                            TEXT(backend->user), TEXT(backend->application));
+        }
+        if (backend->ended)
+            g_ptr_array_remove_index_fast(books->backends, i);
+    }
+}
+
+static int64_t frame_id(struct recorder *recorder, const struct frame *frame)
+{
+    size_t id = GPOINTER_TO_SIZE(g_hash_table_lookup(recorder->frame_ids, frame));
+
+    if (!id) {
+        id = g_hash_table_size(recorder->frame_ids) + 1;
+        g_hash_table_insert(recorder->frame_ids, (void *)frame, GSIZE_TO_POINTER(id));
+        database_insert(recorder->database, "frames", INT(id), TEXT(frame->name),
+                        TEXT(frame->module), INT(frame->named), INT(frame->kernel));
+    }
+    return (int64_t)id;
+}
+
+static void write_stacks(struct recorder *recorder, const struct books *books)
+{
+    g_autoptr(GString) ids = g_string_new(NULL);
+
+    for (; recorder->stacks_written < books->stacks->len; recorder->stacks_written++) {
+        const struct stack *stack = books->stacks->pdata[recorder->stacks_written];
+
+        g_string_assign(ids, "[");
+        for (unsigned i = 0; i < stack->depth; i++)
+            g_string_append_printf(ids, "%s%" PRId64, i ? "," : "",
+                                   frame_id(recorder, stack->frames[i]));
+        g_string_append_c(ids, ']');
+        database_insert(recorder->database, "stacks", INT(stack->id), TEXT(stack->phase),
+                        TEXT(ids->str));
+    }
+}
+
+static void write_statement(void *text, void *data, void *context)
+{
+    struct recorder *recorder = context;
+    struct statement *statement = data;
+    GHashTableIter iter;
+    const struct stack *stack;
+    void *samples;
+
+    write_scope(recorder, &statement->scope, (struct scope_head){.type = "statement", .name = text},
+                false);
+    g_hash_table_iter_init(&iter, statement->stacks);
+    while (g_hash_table_iter_next(&iter, (void **)&stack, &samples))
+        database_run(recorder->database,
+                     "INSERT INTO samples VALUES (?, ?, ?) "
+                     "ON CONFLICT DO UPDATE SET samples = samples + excluded.samples",
+                     INT(statement->scope.id), INT(stack->id), INT(GPOINTER_TO_SIZE(samples)));
+    g_hash_table_remove_all(statement->stacks);
+}
+
+static void write_kind(void *sequence G_GNUC_UNUSED, void *data, void *context)
+{
+    struct recorder *recorder = context;
+    struct kind *kind = data;
+    struct scope_head head = {.type = "kind", .name = kind->is_rest ? "<other kinds>" : NULL};
+
+    if (!write_scope(recorder, &kind->scope, head, false) || kind->is_rest)
+        return;
+    for (unsigned i = 0; i < kind->statements.length; i++)
+        database_insert(recorder->database, "kind_statements", INT(kind->scope.id), INT(i + 1),
+                        INT(kind->statements.at[i]->scope.id));
+}
+
+static void write_transaction(struct recorder *recorder, const char *table, int64_t id,
+                              const struct transaction *transaction)
+{
+    enum { FIXED = 9 };
+    struct value values[FIXED + ROW_COUNT] = {
+        INT(id),
+        INT(transaction->pid),
+        INT(transaction->kind->scope.id),
+        INT(offset_ns(recorder, transaction->start_ns)),
+        INT(transaction->latency_ns),
+        recorder->counts_aborts ? INT(transaction->aborted) : TEXT(NULL),
+        INT(transaction->calls),
+        INT(transaction->wal_bytes),
+        INT(transaction->samples),
+    };
+
+    for (enum row row = 0; row < ROW_COUNT; row++)
+        values[FIXED + row] = INT(transaction->row_ns[row]);
+    database_insert_values(recorder->database, table, values, G_N_ELEMENTS(values));
+}
+
+static void write_slowest(struct recorder *recorder, const GArray *slowest)
+{
+    database_script(recorder->database, "DELETE FROM slowest; DELETE FROM steps");
+    for (guint rank = 1; rank <= slowest->len; rank++) {
+        const struct transaction *transaction = &g_array_index(slowest, struct transaction, rank - 1);
+
+        write_transaction(recorder, "slowest", rank, transaction);
+        for (guint i = 0; i < transaction->steps->len; i++) {
+            const struct step *step = &g_array_index(transaction->steps, struct step, i);
+
+            database_insert(recorder->database, "steps", INT(rank), INT(i + 1),
+                            INT(MAX(step->start_ns, transaction->start_ns) - transaction->start_ns),
+                            step->statement ? TEXT(NULL) : INT(step->duration_ns),
+                            step->statement ? INT(step->statement->scope.id) : TEXT(NULL),
+                            TEXT(step->call), TEXT(step->file), TEXT(step->wait),
+                            TEXT(row_name(step->row)));
+        }
+    }
+}
+
+void recorder_write_details(struct recorder *recorder, struct books *books)
+{
+    write_backends(recorder, books);
+    write_stacks(recorder, books);
+    g_hash_table_foreach(books->statements, write_statement, recorder);
+    g_hash_table_foreach(books->kinds, write_kind, recorder);
+    if (books->slowest_changed)
+        write_slowest(recorder, books->slowest);
+    books->slowest_changed = false;
+}
+
+void recorder_add_transactions(struct recorder *recorder, struct books *books)
+{
+    if (!books->finished)
+        return;
+    for (guint i = 0; i < books->finished->len; i++)
+        write_transaction(recorder, "transactions", ++recorder->transactions_written,
+                          &g_array_index(books->finished, struct transaction, i));
+    g_array_set_size(books->finished, 0);
+}
+
+void recorder_add_note(struct recorder *recorder, const char *text)
+{
+    database_run(recorder->database, "INSERT OR IGNORE INTO notes VALUES (?)", TEXT(text));
+}
+
+static void write_pairs(struct recorder *recorder, const char *table, GHashTable *pairs)
+{
+    GHashTableIter iter;
+    const char *key, *value;
+
+    g_hash_table_iter_init(&iter, pairs);
+    while (g_hash_table_iter_next(&iter, (void **)&key, (void **)&value)) {
+        g_autofree char *printable = text_printable(value);
+
+        database_insert(recorder->database, table, TEXT(key), TEXT(printable));
+    }
+}
+
+void recorder_write_settings(struct recorder *recorder, GHashTable *settings)
+{
+    write_pairs(recorder, "settings", settings);
+}
+
+void recorder_write_relations(struct recorder *recorder, GHashTable *names)
+{
+    write_pairs(recorder, "relations", names);
+}

@@ -1,0 +1,50 @@
+/*
+ * Writes the books to a recording as the run goes. Nothing is synced, since we must not compete for
+ * the disk that we measure; a killed run leaves all that was committed.
+ */
+#pragma once
+
+#include "attach/machine.h"
+#include "profile/books.h"
+#include "profile/database.h"
+#include "profile/schema.h"
+
+struct recorder;
+
+/* Creates `path`, with mode 0600, and refuses one that exists. NULL keeps it all in memory. */
+struct recorder *recorder_new(const char *path, GError **error);
+
+/* `keep` false removes the file that recorder_new made. */
+void recorder_free(struct recorder *recorder, bool keep);
+
+/* Times are stored as offsets from this one. */
+void recorder_set_origin(struct recorder *recorder, uint64_t origin_ns);
+
+/* Each group's tally for the interval that has just ended. */
+void recorder_add_interval(struct recorder *recorder, struct books *books, uint64_t start_ns,
+                           uint64_t end_ns, const struct machine_load *load);
+
+void recorder_write_totals(struct recorder *recorder, struct books *books,
+                           const struct run_facts *facts);
+
+/* Backends, statements, kinds, stacks and the slowest transactions, as far as they have changed. */
+void recorder_write_details(struct recorder *recorder, struct books *books);
+
+/* Takes the transactions that the books hold for it. */
+void recorder_add_transactions(struct recorder *recorder, struct books *books);
+
+/* A sentence for the report. Repeats are dropped. */
+void recorder_add_note(struct recorder *recorder, const char *text);
+
+/* Both tables map strings to strings. */
+void recorder_write_settings(struct recorder *recorder, GHashTable *settings);
+void recorder_write_relations(struct recorder *recorder, GHashTable *names);
+
+/*
+ * Reports any failure so far. While somebody is reading the file, what is written stays pending
+ * until the next call, unless this one is the `last`.
+ */
+bool recorder_commit(struct recorder *recorder, bool last, GError **error);
+
+/* For reading back, after the last commit. */
+struct database *recorder_database(struct recorder *recorder);

@@ -1,0 +1,195 @@
+#include "profile/tally.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST_SEARCHED 24
+
+static const char *const counter_names[COUNTER_COUNT] = {
+    [COUNT_TRANSACTIONS] = "transactions",
+    [COUNT_ABORTED] = "aborted",
+    [COUNT_WRITING] = "writing_transactions",
+    [COUNT_WAITED_COMMITS] = "waited_commits",
+    [COUNT_UNSEEN_COMMITS] = "unseen_commits",
+    [COUNT_FLUSHES] = "flushes",
+    [COUNT_EXECUTIONS] = "executions",
+    [COUNT_WRITES] = "write_executions",
+    [COUNT_PIPELINED] = "pipelined_executions",
+    [COUNT_ROUND_TRIPS] = "round_trips",
+    [COUNT_WAL_BYTES] = "wal_bytes",
+    [COUNT_WAL_RECORDS] = "wal_records",
+    [COUNT_FULL_PAGE_IMAGES] = "full_page_images",
+    [COUNT_PAGE_FAULTS] = "page_faults",
+    [COUNT_CONTEXT_SWITCHES] = "context_switches",
+    [COUNT_SAMPLES] = "samples",
+};
+
+const char *counter_name(enum counter counter)
+{
+    return counter_names[counter];
+}
+
+/* Addresses leave their top byte free, and groups fit in one. */
+static void *key_of(const char *name, unsigned group)
+{
+    return (void *)((uintptr_t)name ^ (uintptr_t)group << 56);
+}
+
+static struct item *find(const struct items *items, const char *name, unsigned group)
+{
+    if (items->index) {
+        unsigned place = GPOINTER_TO_UINT(g_hash_table_lookup(items->index, key_of(name, group)));
+
+        return place ? &items->at[place - 1] : NULL;
+    }
+    for (unsigned i = 0; i < items->length; i++)
+        if (items->at[i].name == name && items->at[i].group == group)
+            return &items->at[i];
+    return NULL;
+}
+
+static void update_index(struct items *items)
+{
+    if (items->length <= MOST_SEARCHED)
+        return;
+    if (!items->index)
+        items->index = g_hash_table_new(NULL, NULL);
+    for (unsigned i = g_hash_table_size(items->index); i < items->length; i++)
+        g_hash_table_insert(items->index, key_of(items->at[i].name, items->at[i].group),
+                            GUINT_TO_POINTER(i + 1));
+}
+
+struct item *tally_item(struct tally *tally, enum item_type type, const char *name, unsigned group)
+{
+    struct items *items = &tally->items[type];
+    struct item *item = find(items, name, group);
+
+    if (item)
+        return item;
+    if (items->length == items->room) {
+        items->room = MAX(2 * items->room, 4);
+        items->at = g_renew(struct item, items->at, items->room);
+    }
+    item = &items->at[items->length++];
+    *item = (struct item){.name = name, .group = group};
+    update_index(items);
+    return item;
+}
+
+struct band *tally_band(struct tally *tally, uint64_t latency_ns)
+{
+    struct band **band;
+
+    if (!tally->bands)
+        tally->bands = g_new0(struct band *, BAND_COUNT);
+    band = &tally->bands[histogram_bucket_of(latency_ns) / BAND_BUCKETS];
+    if (!*band)
+        *band = g_new0(struct band, 1);
+    return *band;
+}
+
+uint64_t band_latency_ns(unsigned band)
+{
+    return histogram_bucket_value(band * BAND_BUCKETS + BAND_BUCKETS / 2);
+}
+
+void item_merge(struct item *into, const struct item *from)
+{
+    into->count += from->count;
+    into->errors += from->errors;
+    into->bytes += from->bytes;
+    into->ns += from->ns;
+    if (from->durations.count)
+        histogram_merge(&into->durations, &from->durations);
+}
+
+void tally_merge(struct tally *into, const struct tally *from)
+{
+    for (enum row row = 0; row < ROW_COUNT; row++) {
+        into->row_ns[row] += from->row_ns[row];
+        into->blocked_ns[row] += from->blocked_ns[row];
+    }
+    for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+        into->counts[counter] += from->counts[counter];
+    if (from->latency.count)
+        histogram_merge(&into->latency, &from->latency);
+    for (enum item_type type = 0; type < ITEM_TYPE_COUNT; type++)
+        ITEMS_FOREACH (item, from, type)
+            item_merge(tally_item(into, type, item->name, item->group), item);
+}
+
+void tally_reset(struct tally *tally)
+{
+    memset(tally->row_ns, 0, sizeof tally->row_ns);
+    memset(tally->blocked_ns, 0, sizeof tally->blocked_ns);
+    memset(tally->counts, 0, sizeof tally->counts);
+    if (tally->latency.octaves)
+        histogram_clear(&tally->latency);
+    for (enum item_type type = 0; type < ITEM_TYPE_COUNT; type++) {
+        ITEMS_FOREACH (item, tally, type)
+            if (item->durations.octaves)
+                histogram_clear(&item->durations);
+        tally->items[type].length = 0;
+        g_clear_pointer(&tally->items[type].index, g_hash_table_destroy);
+    }
+    for (unsigned i = 0; tally->bands && i < BAND_COUNT; i++)
+        g_free(tally->bands[i]);
+    g_clear_pointer(&tally->bands, g_free);
+}
+
+void tally_clear(struct tally *tally)
+{
+    tally_reset(tally);
+    for (enum item_type type = 0; type < ITEM_TYPE_COUNT; type++)
+        g_free(tally->items[type].at);
+    *tally = (struct tally){0};
+}
+
+static int compare_items(const void *left, const void *right)
+{
+    const struct item *a = left, *b = right;
+
+    if (a->ns != b->ns)
+        return a->ns < b->ns ? 1 : -1;
+    if (a->count != b->count)
+        return a->count < b->count ? 1 : -1;
+    return g_strcmp0(a->name, b->name);
+}
+
+void tally_sort(struct tally *tally, enum item_type type)
+{
+    struct items *items = &tally->items[type];
+
+    if (items->length)
+        qsort(items->at, items->length, sizeof *items->at, compare_items);
+    g_clear_pointer(&items->index, g_hash_table_destroy);
+    update_index(items);
+}
+
+uint64_t tally_total_ns(const struct tally *tally)
+{
+    uint64_t ns = 0;
+
+    for (enum row row = 0; row < ROW_COUNT; row++)
+        ns += tally->row_ns[row];
+    return ns;
+}
+
+uint64_t tally_busy_ns(const struct tally *tally)
+{
+    return tally_total_ns(tally) - tally->row_ns[ROW_IDLE] - tally->row_ns[ROW_TRACER];
+}
+
+enum row tally_largest_row(const struct tally *tally, bool busy)
+{
+    enum row largest = ROW_NONE;
+    uint64_t most_ns = 0;
+
+    for (enum row row = 0; row < ROW_COUNT; row++) {
+        if (row != ROW_TRACER && !(busy && row == ROW_IDLE) && tally->row_ns[row] > most_ns) {
+            largest = row;
+            most_ns = tally->row_ns[row];
+        }
+    }
+    return largest;
+}

@@ -1,0 +1,105 @@
+/*
+ * A tally is everything known of some share of the watched time: an interval, a backend, a
+ * statement, a kind of transaction or the whole. The ledger fills tallies, a recording stores
+ * them, and reports read them back. A zeroed struct is an empty tally.
+ */
+#pragma once
+
+#include <glib.h>
+
+#include "profile/histogram.h"
+#include "profile/row.h"
+
+enum counter {
+    COUNT_TRANSACTIONS,
+    COUNT_ABORTED,
+    COUNT_WRITING,         /* transactions that wrote WAL */
+    COUNT_WAITED_COMMITS,  /* transactions that made or awaited a WAL flush */
+    COUNT_UNSEEN_COMMITS,  /* of those, the ones whose flush no watched process made */
+    COUNT_FLUSHES,         /* of WAL */
+    COUNT_EXECUTIONS,      /* of statements */
+    COUNT_WRITES,          /* executions of INSERT, UPDATE, DELETE and the like */
+    COUNT_PIPELINED,       /* executions that shared the time between two calls with another */
+    COUNT_ROUND_TRIPS,     /* times that the client was answered and then read from */
+    COUNT_WAL_BYTES,
+    COUNT_WAL_RECORDS,
+    COUNT_FULL_PAGE_IMAGES,
+    COUNT_PAGE_FAULTS,
+    COUNT_CONTEXT_SWITCHES,
+    COUNT_SAMPLES,
+    COUNTER_COUNT,
+};
+
+enum item_type {
+    ITEM_CALL,   /* a system call */
+    ITEM_FILE,   /* a file, or all the other files of a class; `group` is the class */
+    ITEM_WAIT,   /* a wait event, or a call that fell in `other`; `group` is the row */
+    ITEM_PHASE,  /* `count` is of samples */
+    ITEM_HOLDER, /* what held a lock that was waited for; `group` is the row that it was in */
+    ITEM_TYPE_COUNT,
+};
+
+struct item {
+    const char *name; /* compared by address, and not owned */
+    unsigned group;
+    uint64_t count, errors, bytes, ns;
+    struct histogram durations;
+};
+
+struct items {
+    struct item *at;
+    unsigned length, room;
+    GHashTable *index; /* once there are too many to search */
+};
+
+/* Transactions of about one latency, and where that latency went. */
+struct band {
+    uint64_t transactions;
+    uint64_t row_ns[ROW_COUNT];
+};
+
+#define BAND_BUCKETS 4 /* of a histogram's, which makes a band up to 12% wide */
+#define BAND_COUNT (HISTOGRAM_BUCKETS / BAND_BUCKETS)
+
+struct tally {
+    uint64_t row_ns[ROW_COUNT];
+    uint64_t blocked_ns[ROW_COUNT]; /* the part of row_ns spent asleep in a call */
+    uint64_t counts[COUNTER_COUNT];
+    struct histogram latency;
+    struct items items[ITEM_TYPE_COUNT];
+    struct band **bands; /* BAND_COUNT of them, each made when first used; never merged */
+};
+
+#define ITEMS_FOREACH(item_, tally, type)                                                          \
+    for (struct item *item_ = (tally)->items[type].at;                                             \
+         (item_) && (item_) < (tally)->items[type].at + (tally)->items[type].length; (item_)++)
+
+/* As its column in a recording. */
+const char *counter_name(enum counter counter);
+
+/* Adds the item if it is new. The pointer lasts until the next item of that type is added. */
+struct item *tally_item(struct tally *tally, enum item_type type, const char *name, unsigned group);
+
+/* The band of transactions that took `latency_ns`. */
+struct band *tally_band(struct tally *tally, uint64_t latency_ns);
+
+/* A latency in the middle of band number `band`. */
+uint64_t band_latency_ns(unsigned band);
+
+void item_merge(struct item *into, const struct item *from);
+void tally_merge(struct tally *into, const struct tally *from);
+
+/* Empties it, keeping memory for reuse. */
+void tally_reset(struct tally *tally);
+void tally_clear(struct tally *tally);
+
+/* Puts items of one type in order: most time first, then most often. */
+void tally_sort(struct tally *tally, enum item_type type);
+
+uint64_t tally_total_ns(const struct tally *tally);
+
+/* All but `idle` and `tracer`. */
+uint64_t tally_busy_ns(const struct tally *tally);
+
+/* The largest row, `tracer` aside and `idle` too if `busy`. ROW_NONE if none took any time. */
+enum row tally_largest_row(const struct tally *tally, bool busy);

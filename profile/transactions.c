@@ -1,0 +1,428 @@
+#include "profile/transactions.h"
+
+#include <string.h>
+
+/* A counter that leaps further than this between two calls has been misread. */
+#define MOST_STARTS (1U << 30)
+
+void transactions_init(struct transactions *self, struct account *account)
+{
+    *self = (struct transactions){.account = account, .script = script_new(account->books)};
+}
+
+static void post_counts(struct tally *tally, const struct transaction *transaction, uint64_t times)
+{
+    tally->counts[COUNT_TRANSACTIONS] += times;
+    tally->counts[COUNT_ABORTED] += transaction->aborted ? times : 0;
+    tally->counts[COUNT_WRITING] += transaction->wal_bytes ? times : 0;
+}
+
+static void post_band(struct tally *tally, const struct transaction *transaction, uint64_t times)
+{
+    struct band *band = tally_band(tally, transaction->latency_ns);
+
+    band->transactions += times;
+    for (enum row row = 0; row < ROW_COUNT; row++)
+        band->row_ns[row] += transaction->row_ns[row] * times;
+}
+
+/* Counts `times` transactions like the current one. Their budget follows, in settle(). */
+static void post_transaction(struct transactions *self, uint64_t times)
+{
+    struct account *account = self->account;
+    struct transaction *transaction = &self->current;
+    struct kind *kind = books_kind(account->books, &self->sequence);
+    struct tally *tallies[] = {&account->group->interval, &account->backend->scope.tally,
+                               &kind->scope.tally};
+
+    transaction->kind = self->last_kind = kind;
+    kind->scope.changed = true;
+    for (unsigned i = 0; i < self->sequence.length; i++)
+        post_counts(&self->sequence.at[i]->scope.tally, transaction, times);
+    for (size_t i = 0; i < G_N_ELEMENTS(tallies); i++) {
+        post_counts(tallies[i], transaction, times);
+        if (!self->began_unseen)
+            histogram_add(&tallies[i]->latency, transaction->latency_ns, times);
+    }
+    if (self->began_unseen)
+        return;
+    post_band(&account->group->total.tally, transaction, times);
+    post_band(&kind->scope.tally, transaction, times);
+    for (uint64_t i = 0; i < (account->books->finished ? times : 1); i++)
+        books_add_transaction(account->books, transaction, account->steps);
+}
+
+/* Closes the budget of a transaction that has ended, now that its reply has gone. */
+static void settle(struct transactions *self)
+{
+    if (!self->ended)
+        return;
+    tally_merge(&self->last_kind->scope.tally, &self->account->transaction);
+    self->last_kind->scope.changed = true;
+    tally_reset(&self->account->transaction);
+    self->ended = false;
+}
+
+static void begin(struct transactions *self, uint64_t time_ns)
+{
+    struct account *account = self->account;
+
+    settle(self);
+    account->in_transaction = true;
+    account->payer = account->blamed = NULL;
+    memset(account->latency_row_ns, 0, sizeof account->latency_row_ns);
+    g_array_set_size(account->steps, 0);
+    self->current = (struct transaction){.pid = account->pid, .start_ns = time_ns};
+    self->sequence.length = 0;
+    self->writer = NULL;
+    self->writer_rank = self->commit_wait_ns = 0;
+    self->began_unseen = false;
+}
+
+static void end(struct transactions *self, uint64_t time_ns)
+{
+    struct account *account = self->account;
+    struct transaction *transaction = &self->current;
+
+    transaction->latency_ns = time_ns - transaction->start_ns;
+    memcpy(transaction->row_ns, account->latency_row_ns, sizeof transaction->row_ns);
+    transaction->samples = account->transaction.counts[COUNT_SAMPLES];
+    ITEMS_FOREACH (call, &account->transaction, ITEM_CALL)
+        transaction->calls += call->count;
+    transaction->aborted = self->aborts > 0;
+    self->aborts -= transaction->aborted;
+    if (self->commit_wait_ns) {
+        account_count(account, COUNT_WAITED_COMMITS, 1);
+        account_count(account, COUNT_UNSEEN_COMMITS,
+                      !books_credit_flush(account->books, self->flush, self->commit_wait_ns));
+    }
+    post_transaction(self, 1);
+    account->in_transaction = self->in_block = false;
+    self->ended = true;
+}
+
+static void add_to_sequence(struct sequence *sequence, struct statement *statement)
+{
+    for (unsigned i = 0; i < sequence->length; i++)
+        if (sequence->at[i] == statement)
+            return;
+    if (sequence->length < MAX_KIND_STATEMENTS)
+        sequence->at[sequence->length++] = statement;
+}
+
+static bool is_control(const struct statement *statement)
+{
+    return statement->verb == SQL_BEGIN || statement->verb == SQL_END;
+}
+
+static void take_up(struct transactions *self, const struct run *run, uint64_t time_ns)
+{
+    struct account *account = self->account;
+    struct statement *statement = run->statement;
+    bool commits = !statement || statement->verb == SQL_END;
+
+    account->payer = commits ? self->writer : NULL;
+    if (statement && (run->executes || statement != account->running)) {
+        account_start_statement(account, statement, time_ns);
+        self->run_wal_bytes = 0;
+    }
+    if (statement && run->executes) {
+        account_count(account, COUNT_EXECUTIONS, 1);
+        account_count(account, COUNT_WRITES, statement->verb == SQL_WRITE);
+        add_to_sequence(&self->sequence, statement);
+        self->in_block = !commits && (self->in_block || statement->verb == SQL_BEGIN);
+    }
+    if (statement && (!account->blamed || !commits))
+        account->blamed = statement;
+    if (commits && self->writer)
+        account->blamed = self->writer;
+    self->at_boundary = (statement && commits && run->executes) ||
+                        (run->ends_implicit && !self->in_block);
+}
+
+static void post_wal(struct transactions *self, const struct wal_usage *wal)
+{
+    struct statement *statement = self->account->running;
+    uint64_t rank;
+
+    account_count(self->account, COUNT_WAL_BYTES, wal->bytes);
+    account_count(self->account, COUNT_WAL_RECORDS, wal->records);
+    account_count(self->account, COUNT_FULL_PAGE_IMAGES, wal->full_page_images);
+    self->current.wal_bytes += wal->bytes;
+    self->run_wal_bytes += wal->bytes;
+    if (!statement || statement->verb == SQL_END || !wal->bytes)
+        return;
+    /* A read can write WAL too, as it prunes a page, but it does not make the commit wait. */
+    rank = self->run_wal_bytes | (statement->verb == SQL_WRITE ? (uint64_t)1 << 62 : 0);
+    if (rank > self->writer_rank) {
+        self->writer_rank = rank;
+        self->writer = statement;
+    }
+}
+
+/* The time between two calls, as it is shared out. */
+struct sharing {
+    struct span rest;
+    struct wal_usage wal;
+    uint64_t pieces, wal_pieces; /* yet to be given */
+    enum { WAL_TO_ALL, WAL_TO_NON_CONTROL, WAL_TO_WRITES } wal_rule;
+    uint32_t starts, ends; /* of transactions, yet to be placed */
+};
+
+static int wal_claim(const struct statement *statement)
+{
+    if (!statement || is_control(statement))
+        return WAL_TO_ALL;
+    return statement->verb == SQL_WRITE ? WAL_TO_WRITES : WAL_TO_NON_CONTROL;
+}
+
+static void plan_piece(struct sharing *sharing, const struct statement *statement)
+{
+    int claim = wal_claim(statement);
+
+    sharing->pieces++;
+    if (claim > (int)sharing->wal_rule) {
+        sharing->wal_rule = claim;
+        sharing->wal_pieces = 0;
+    }
+    sharing->wal_pieces += claim == (int)sharing->wal_rule;
+}
+
+static uint64_t take_share(uint64_t *rest, uint64_t shares, uint64_t of)
+{
+    uint64_t part = shares >= of ? *rest : (uint64_t)((double)*rest * shares / of);
+
+    *rest -= part;
+    return part;
+}
+
+/* Charges the next `pieces` to whatever is running. */
+static void give(struct transactions *self, struct sharing *sharing, uint64_t pieces)
+{
+    struct span *rest = &sharing->rest, span = *rest;
+    uint64_t own_ns = rest->end_ns - rest->start_ns - rest->queue_ns - rest->tracer_ns;
+    uint64_t wal_rest[] = {sharing->wal.records, sharing->wal.full_page_images, sharing->wal.bytes};
+    struct wal_usage wal;
+
+    span.queue_ns = take_share(&rest->queue_ns, pieces, sharing->pieces);
+    span.tracer_ns = take_share(&rest->tracer_ns, pieces, sharing->pieces);
+    span.end_ns = rest->start_ns += span.queue_ns + span.tracer_ns +
+                                    take_share(&own_ns, pieces, sharing->pieces);
+    sharing->pieces -= pieces;
+    account_charge(self->account, &span);
+    if (!sharing->wal.bytes ||
+        (sharing->pieces && wal_claim(self->account->running) != (int)sharing->wal_rule))
+        return;
+    if (!sharing->pieces)
+        sharing->wal_pieces = pieces;
+    wal.records = take_share(&wal_rest[0], pieces, sharing->wal_pieces);
+    wal.full_page_images = take_share(&wal_rest[1], pieces, sharing->wal_pieces);
+    wal.bytes = take_share(&wal_rest[2], pieces, sharing->wal_pieces);
+    sharing->wal = (struct wal_usage){wal_rest[0], wal_rest[1], wal_rest[2]};
+    sharing->wal_pieces -= MIN(pieces, sharing->wal_pieces);
+    post_wal(self, &wal);
+}
+
+static void begin_if_due(struct transactions *self, struct sharing *sharing)
+{
+    if (!self->account->in_transaction && sharing->starts) {
+        sharing->starts--;
+        begin(self, sharing->rest.start_ns);
+    }
+}
+
+static void end_if_due(struct transactions *self, struct sharing *sharing)
+{
+    if (self->account->in_transaction && sharing->ends) {
+        sharing->ends--;
+        end(self, sharing->rest.start_ns);
+    }
+}
+
+/* A statement that commits, such as a procedure, goes on in the next transaction. */
+static void carry_on(struct transactions *self, struct sharing *sharing)
+{
+    struct statement *running = self->account->running;
+
+    begin_if_due(self, sharing);
+    if (running && self->account->in_transaction) {
+        add_to_sequence(&self->sequence, running);
+        self->account->blamed = running;
+    }
+}
+
+/* Transactions that no message accounts for: a procedure's, or those of an encrypted pipeline. */
+static void place_the_rest(struct transactions *self, struct sharing *sharing, uint64_t pieces)
+{
+    uint32_t whole, aborted;
+
+    end_if_due(self, sharing);
+    whole = MIN(sharing->starts, sharing->ends);
+    if (whole) {
+        struct transaction *each = &self->current;
+
+        carry_on(self, sharing);
+        give(self, sharing, pieces);
+        each->latency_ns = (sharing->rest.start_ns - each->start_ns) / whole;
+        for (enum row row = 0; row < ROW_COUNT; row++)
+            each->row_ns[row] = self->account->latency_row_ns[row] / whole;
+        aborted = MIN(self->aborts, whole);
+        self->aborts -= aborted;
+        if (whole > aborted)
+            post_transaction(self, whole - aborted);
+        each->aborted = true;
+        if (aborted)
+            post_transaction(self, aborted);
+        self->account->in_transaction = false;
+        self->ended = true;
+        sharing->starts -= whole - 1;
+    } else if (pieces) {
+        give(self, sharing, pieces);
+    }
+    if (sharing->starts)
+        carry_on(self, sharing);
+}
+
+/* How many transactions began and ended since the last call. */
+static void count_boundaries(struct transactions *self, const struct backend_state *state,
+                             struct sharing *sharing)
+{
+    bool was_open = self->account->in_transaction, open;
+    uint32_t starts = state->next_xact_id - self->seen.next_xact_id;
+
+    /* Without work from its client a backend runs only its own, as when it catches up. */
+    if (starts > MOST_STARTS || state->flags & STATE_EXITING || !(self->has_work || was_open))
+        starts = 0;
+    /* The counter moves a moment before the block state does, and calls can come between. */
+    open = (was_open || starts) &&
+           (state->flags & STATE_IN_TRANSACTION ||
+            (state->flags & (STATE_IN_QUERY | STATE_EXITING)) == STATE_IN_QUERY);
+    sharing->starts = starts;
+    sharing->ends = was_open + starts - open;
+    self->aborts = was_open || starts ? self->aborts + (state->aborts - self->seen.aborts) : 0;
+}
+
+static struct wal_usage wal_since(const struct wal_usage *before, const struct wal_usage *now)
+{
+    if (now->bytes < before->bytes || now->records < before->records ||
+        now->full_page_images < before->full_page_images)
+        return (struct wal_usage){0};
+    return (struct wal_usage){now->records - before->records,
+                              now->full_page_images - before->full_page_images,
+                              now->bytes - before->bytes};
+}
+
+void transactions_gap(struct transactions *self, const struct span *gap,
+                      const struct backend_state *state)
+{
+    struct account *account = self->account;
+    struct sharing sharing = {.rest = *gap, .wal = wal_since(&self->seen.wal, &state->wal)};
+    const GArray *runs = script_advance(self->script, state->unread_bytes, self->has_work);
+    uint64_t unexplained, explained, executions = 0;
+    bool goes_on = self->seen.flags & STATE_IN_QUERY, at_boundary = !account->in_transaction;
+
+    count_boundaries(self, state, &sharing);
+    explained = at_boundary || self->at_boundary;
+    for (guint i = 0; i < runs->len; i++) {
+        const struct run *run = &g_array_index(runs, struct run, i);
+
+        if (run->statement)
+            plan_piece(&sharing, run->statement);
+        executions += run->executes;
+        explained += i + 1 < runs->len && run->statement && run->executes;
+    }
+    goes_on |= sharing.pieces == 0;
+    if (goes_on)
+        plan_piece(&sharing, account->running);
+    unexplained = sharing.starts > explained ? sharing.starts - explained : 0;
+    sharing.pieces += unexplained;
+
+    if (goes_on) {
+        if (!runs->len)
+            carry_on(self, &sharing);
+        give(self, &sharing, 1);
+    }
+    for (guint i = 0; i < runs->len; i++) {
+        const struct run *run = &g_array_index(runs, struct run, i);
+
+        if (run->statement && self->at_boundary)
+            end_if_due(self, &sharing);
+        if (run->statement)
+            begin_if_due(self, &sharing);
+        take_up(self, run, sharing.rest.start_ns);
+        if (run->statement)
+            give(self, &sharing, 1);
+        account_count(account, COUNT_PIPELINED, run->executes && executions > 1);
+    }
+    place_the_rest(self, &sharing, unexplained);
+    self->seen = *state;
+}
+
+void transactions_join(struct transactions *self, const struct backend_state *state,
+                       uint64_t time_ns)
+{
+    bool open = state->flags & STATE_IN_TRANSACTION;
+    const GArray *runs = script_advance(self->script, 0, open);
+
+    self->seen = *state;
+    self->has_work = true;
+    if (!open)
+        return;
+    begin(self, time_ns);
+    self->began_unseen = true;
+    if (runs->len)
+        take_up(self, &g_array_index(runs, struct run, 0), time_ns);
+}
+
+void transactions_turn_to_client(struct transactions *self, bool waits)
+{
+    struct account *account = self->account;
+
+    if (self->seen.flags & STATE_IN_QUERY) /* COPY FROM STDIN */
+        return;
+    settle(self);
+    account->running = account->payer = NULL;
+    if (self->writer)
+        account->blamed = self->writer;
+    if (waits)
+        self->has_work = false;
+}
+
+void transactions_receive(struct transactions *self, const void *bytes, size_t length)
+{
+    account_count(self->account, COUNT_ROUND_TRIPS, self->answered);
+    self->answered = false;
+    self->has_work = true;
+    script_receive(self->script, bytes, length);
+}
+
+void transactions_send(struct transactions *self)
+{
+    self->answered = true;
+    /* TLS can hold input that we do not see, so only a wait shows there that none is left. */
+    if (script_is_exact(self->script) && !self->seen.unread_bytes &&
+        !(self->seen.flags & (STATE_IN_QUERY | STATE_IN_TRANSACTION)))
+        self->has_work = false;
+}
+
+void transactions_await_flush(struct transactions *self, uint64_t start_ns)
+{
+    if (!self->commit_wait_ns)
+        self->commit_wait_ns = start_ns;
+    self->flush = self->account->books->flushes;
+}
+
+void transactions_lose(struct transactions *self)
+{
+    script_lose(self->script);
+    self->has_work = true;
+    self->began_unseen = true;
+}
+
+void transactions_clear(struct transactions *self)
+{
+    /* What follows the last transaction is part of its budget, unless another has begun. */
+    self->ended = self->last_kind && !self->account->in_transaction;
+    settle(self);
+    script_free(self->script);
+}

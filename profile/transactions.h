@@ -1,0 +1,54 @@
+/*
+ * Cuts a backend's time into transactions and statements. Its state is seen only as it enters each
+ * call, so the counts are exact and the boundaries are not: a transaction lasts from the call before
+ * its start to the call after its end, and several that fit between two calls share that time evenly.
+ */
+#pragma once
+
+#include "profile/account.h"
+#include "profile/script.h"
+#include "tracer/event.h"
+
+struct transactions {
+    struct account *account;
+    struct script *script;
+    struct backend_state seen; /* at the last call */
+    bool has_work;             /* the client has sent something that may not be done with yet */
+    bool answered;             /* it has been sent something since it last was read from */
+    uint32_t aborts;           /* that no transaction has yet been marked with */
+
+    /* The transaction that is open, or that has ended and has yet to send its reply. */
+    bool ended, in_block, at_boundary;
+    bool began_unseen;
+    struct transaction current;
+    struct sequence sequence;
+    struct kind *last_kind;
+    struct statement *writer; /* wrote the most WAL, so it pays for the commit */
+    uint64_t writer_rank, run_wal_bytes;
+    uint64_t commit_wait_ns, flush; /* when it last began to wait for a flush, and the flush */
+};
+
+void transactions_init(struct transactions *self, struct account *account);
+
+/* Settles what is left. */
+void transactions_clear(struct transactions *self);
+
+/* Starts from `state`, at `time_ns`, which may be in the middle of a transaction. */
+void transactions_join(struct transactions *self, const struct backend_state *state,
+                       uint64_t time_ns);
+
+/* Charges the time between two calls, at whose end the backend was in `state`. */
+void transactions_gap(struct transactions *self, const struct span *gap,
+                      const struct backend_state *state);
+
+/* The backend enters a call that reads from its client, or waits to. */
+void transactions_turn_to_client(struct transactions *self, bool waits);
+
+void transactions_receive(struct transactions *self, const void *bytes, size_t length);
+void transactions_send(struct transactions *self);
+
+/* A call that made or awaited a WAL flush, and began at `start_ns`, has finished. */
+void transactions_await_flush(struct transactions *self, uint64_t start_ns);
+
+/* Events were lost. The next gap's counts are still right, and its statements unknown. */
+void transactions_lose(struct transactions *self);
