@@ -1,4 +1,4 @@
-/* Which processes descend from another. Not every kernel lists children. Private to attach/. */
+/* Which processes descend from another. Not every kernel lists children. */
 #pragma once
 
 #include <glib.h>

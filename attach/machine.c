@@ -17,12 +17,17 @@ struct machine {
     cpu_set_t cpus;
     struct cpu_limit limit;
     int64_t busy_ns, throttled_ns;
+    GHashTable *clients; /* PIDs */
     GHashTable *threads; /* struct thread_time, by thread id */
 };
 
 static int64_t read_busy_ns(const cpu_set_t *cpus)
 {
-    enum { IDLE = 3, IOWAIT = 4, FIELDS = 8 };
+    enum {
+        IDLE = 3,
+        IOWAIT = 4,
+        FIELDS = 8
+    };
     g_autofree char *text = NULL;
     int64_t ticks = 0;
 
@@ -48,6 +53,7 @@ struct machine *machine_new(pid_t pid)
     machine->limit = cgroup_cpu_limit(pid);
     machine->busy_ns = read_busy_ns(&machine->cpus);
     machine->throttled_ns = cgroup_throttled_ns(&machine->limit);
+    machine->clients = g_hash_table_new(NULL, NULL);
     machine->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return machine;
 }
@@ -57,6 +63,7 @@ void machine_free(struct machine *machine)
     if (!machine)
         return;
     g_hash_table_destroy(machine->threads);
+    g_hash_table_destroy(machine->clients);
     g_free(machine->limit.directory);
     g_free(machine);
 }
@@ -79,23 +86,44 @@ static int64_t rise(int64_t *last, int64_t now)
     return before < 0 || now < before ? -1 : now - before;
 }
 
-static void measure_thread(const struct machine *machine, const char *tasks, const char *name,
-                           GHashTable *threads, struct machine_load *load)
+/* Adds the client's threads to `threads`, as they stand now. False once it has gone. */
+static bool read_threads(pid_t pid, GHashTable *threads)
 {
-    g_autofree char *path = g_strdup_printf("%s/%s/schedstat", tasks, name), *text = NULL;
-    void *id = GINT_TO_POINTER(strtol(name, NULL, 10));
-    const struct thread_time *before = g_hash_table_lookup(machine->threads, id);
-    struct thread_time now, used;
-    char *rest;
+    g_autofree char *tasks = g_strdup_printf("/proc/%d/task", pid);
+    g_autoptr(GDir) directory = g_dir_open(tasks, 0, NULL);
 
-    if (g_hash_table_contains(threads, id) || !g_file_get_contents(path, &text, NULL, NULL))
-        return;
-    now.cpu_ns = strtoll(text, &rest, 10);
-    now.queue_ns = strtoll(rest, NULL, 10);
-    g_hash_table_insert(threads, id, g_memdup2(&now, sizeof now));
-    if (!before)
-        return;
-    used = (struct thread_time){now.cpu_ns - before->cpu_ns, now.queue_ns - before->queue_ns};
+    for (const char *name; directory && (name = g_dir_read_name(directory));) {
+        g_autofree char *path = g_strdup_printf("%s/%s/schedstat", tasks, name), *text = NULL;
+        struct thread_time now;
+        char *rest;
+
+        if (!g_file_get_contents(path, &text, NULL, NULL))
+            continue;
+        now.cpu_ns = strtoll(text, &rest, 10);
+        now.queue_ns = strtoll(rest, NULL, 10);
+        g_hash_table_insert(threads, GINT_TO_POINTER(strtol(name, NULL, 10)),
+                            g_memdup2(&now, sizeof now));
+    }
+    return directory != NULL;
+}
+
+void machine_add_clients(struct machine *machine, const GArray *pids)
+{
+    for (guint i = 0; i < pids->len; i++) {
+        pid_t pid = g_array_index(pids, pid_t, i);
+
+        if (g_hash_table_add(machine->clients, GINT_TO_POINTER(pid)))
+            read_threads(pid, machine->threads);
+    }
+}
+
+static gboolean read_or_drop_client(void *pid, void *unused G_GNUC_UNUSED, void *threads)
+{
+    return !read_threads(GPOINTER_TO_INT(pid), threads);
+}
+
+static void add_thread(struct machine_load *load, struct thread_time used)
+{
     load->client_cpu_ns = MAX(load->client_cpu_ns, 0) + used.cpu_ns;
     if (used.cpu_ns + used.queue_ns > load->client_thread_cpu_ns + load->client_thread_queue_ns) {
         load->client_thread_cpu_ns = used.cpu_ns;
@@ -103,25 +131,26 @@ static void measure_thread(const struct machine *machine, const char *tasks, con
     }
 }
 
-struct machine_load machine_measure(struct machine *machine, const GArray *clients)
+struct machine_load machine_measure(struct machine *machine)
 {
-    GHashTable *threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(GHashTable) before = machine->threads;
     struct machine_load load = {
-        rise(&machine->busy_ns, read_busy_ns(&machine->cpus)),
-        rise(&machine->throttled_ns, cgroup_throttled_ns(&machine->limit)),
-        -1,
-        -1,
-        -1,
+        .busy_ns = rise(&machine->busy_ns, read_busy_ns(&machine->cpus)),
+        .throttled_ns = rise(&machine->throttled_ns, cgroup_throttled_ns(&machine->limit)),
+        .client_cpu_ns = -1,
+        .client_thread_cpu_ns = -1,
+        .client_thread_queue_ns = -1,
     };
+    const struct thread_time *then, *now;
+    GHashTableIter iter;
+    void *id;
 
-    for (guint i = 0; i < clients->len; i++) {
-        g_autofree char *tasks = g_strdup_printf("/proc/%d/task", g_array_index(clients, pid_t, i));
-        g_autoptr(GDir) directory = g_dir_open(tasks, 0, NULL);
-
-        for (const char *name; directory && (name = g_dir_read_name(directory));)
-            measure_thread(machine, tasks, name, threads, &load);
-    }
-    g_hash_table_destroy(machine->threads);
-    machine->threads = threads;
+    machine->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_hash_table_foreach_remove(machine->clients, read_or_drop_client, machine->threads);
+    g_hash_table_iter_init(&iter, machine->threads);
+    while (g_hash_table_iter_next(&iter, &id, (void **)&now))
+        if ((then = g_hash_table_lookup(before, id)))
+            add_thread(&load, (struct thread_time){now->cpu_ns - then->cpu_ns,
+                                                   now->queue_ns - then->queue_ns});
     return load;
 }

@@ -24,5 +24,8 @@ void machine_free(struct machine *machine);
 int machine_cores(const struct machine *machine);
 int64_t machine_quota_millicores(const struct machine *machine);
 
-/* The load since the last call. `clients` holds the PIDs of the local clients that are known. */
-struct machine_load machine_measure(struct machine *machine, const GArray *clients);
+/* Counts these PIDs as clients from now on, for as long as they live. */
+void machine_add_clients(struct machine *machine, const GArray *pids);
+
+/* The load since the last call. */
+struct machine_load machine_measure(struct machine *machine);

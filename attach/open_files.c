@@ -9,7 +9,8 @@
 static int read_flags(pid_t pid, const char *fd)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/fdinfo/%s", pid, fd), *text = NULL;
-    const char *flags = g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, "flags:") : NULL;
+    const char *flags =
+        g_file_get_contents(path, &text, NULL, NULL) ? strstr(text, "flags:") : NULL;
 
     return flags ? (int)strtol(flags + strlen("flags:"), NULL, 8) : 0;
 }

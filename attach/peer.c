@@ -7,6 +7,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -99,49 +100,50 @@ static guint32 find_tcp_inode(const struct endpoint *client, const struct endpoi
     return found ? reply.body.idiag_inode : 0;
 }
 
-static bool holds_socket(pid_t pid, guint32 inode)
+/* Whether the process has any of the sockets in `inodes`, a set. */
+static bool holds_socket(pid_t pid, GHashTable *inodes)
 {
-    char path[32], wanted[32], target[32];
-    ssize_t length = snprintf(wanted, sizeof wanted, "socket:[%u]", inode);
+    static const char prefix[] = "socket:[";
+    char path[32];
     bool found = false;
 
     snprintf(path, sizeof path, "/proc/%d/fd", pid);
     DIR *fds = opendir(path);
     if (!fds)
         return false;
-    for (const struct dirent *entry; !found && (entry = readdir(fds));)
-        found = readlinkat(dirfd(fds), entry->d_name, target, sizeof target) == length &&
-                memcmp(target, wanted, length) == 0;
+    for (const struct dirent *entry; !found && (entry = readdir(fds));) {
+        char target[32] = "";
+
+        found = readlinkat(dirfd(fds), entry->d_name, target, sizeof target - 1) > 0 &&
+                g_str_has_prefix(target, prefix) &&
+                g_hash_table_contains(inodes,
+                                      GUINT_TO_POINTER(strtoul(target + strlen(prefix), NULL, 10)));
+    }
     closedir(fds);
     return found;
 }
 
-static bool tcp_client_descends(const struct stream *stream, pid_t ancestor)
+/* Adds the inode of the client's end to `inodes`, if it is on this machine. */
+static void note_tcp_client(const struct stream *stream, GHashTable *inodes)
 {
     union address peer = {0};
     socklen_t bytes = sizeof peer;
 
     if (getpeername(stream->fd, &peer.any, &bytes) != 0)
-        return false;
+        return;
     struct endpoint client = endpoint_of(&peer), server = endpoint_of(&stream->name);
     guint32 inode = find_tcp_inode(&client, &server);
-    if (!inode)
-        return false;
-
-    g_autoptr(GArray) descendants = lineage_list(ancestor);
-    for (guint i = 0; i < descendants->len; i++)
-        if (holds_socket(g_array_index(descendants, pid_t, i), inode))
-            return true;
-    return false;
+    if (inode)
+        g_hash_table_add(inodes, GUINT_TO_POINTER(inode));
 }
 
-static bool unix_client_descends(const struct stream *stream, pid_t ancestor)
+static void note_unix_client(const struct stream *stream, GArray *pids)
 {
     struct ucred client;
     socklen_t bytes = sizeof client;
 
-    return getsockopt(stream->fd, SOL_SOCKET, SO_PEERCRED, &client, &bytes) == 0 &&
-           lineage_includes(ancestor, client.pid);
+    if (getsockopt(stream->fd, SOL_SOCKET, SO_PEERCRED, &client, &bytes) == 0 && client.pid > 0)
+        g_array_append_val(pids, client.pid);
 }
 
 static int socket_option(int fd, int name)
@@ -225,17 +227,61 @@ static bool was_accepted(const struct stream *stream, const GArray *streams)
     return !has_listeners && stream->name_bytes > sizeof(sa_family_t);
 }
 
-bool peer_descends_from(pid_t backend, pid_t ancestor)
+/* A Unix socket names its client. A TCP one names a socket, whose owner must be searched for. */
+static void note_client(pid_t backend, GArray *pids, GHashTable *inodes)
 {
     g_autoptr(GArray) streams = borrow_streams(backend);
 
     for (guint i = 0; i < streams->len; i++) {
         const struct stream *stream = &g_array_index(streams, struct stream, i);
 
-        if (was_accepted(stream, streams) &&
-            (is_tcp(stream) ? tcp_client_descends(stream, ancestor)
-                            : unix_client_descends(stream, ancestor)))
-            return true;
+        if (!was_accepted(stream, streams))
+            continue;
+        if (is_tcp(stream))
+            note_tcp_client(stream, inodes);
+        else
+            note_unix_client(stream, pids);
     }
+}
+
+bool peer_descends_from(pid_t backend, pid_t ancestor)
+{
+    g_autoptr(GArray) pids = g_array_new(false, false, sizeof(pid_t));
+    g_autoptr(GHashTable) inodes = g_hash_table_new(NULL, NULL);
+
+    note_client(backend, pids, inodes);
+    for (guint i = 0; i < pids->len; i++)
+        if (lineage_includes(ancestor, g_array_index(pids, pid_t, i)))
+            return true;
+    if (!g_hash_table_size(inodes))
+        return false;
+
+    g_autoptr(GArray) descendants = lineage_list(ancestor);
+    for (guint i = 0; i < descendants->len; i++)
+        if (holds_socket(g_array_index(descendants, pid_t, i), inodes))
+            return true;
     return false;
+}
+
+GArray *peer_list_clients(const GArray *backends, pid_t postmaster)
+{
+    GArray *pids = g_array_new(false, false, sizeof(pid_t));
+    g_autoptr(GHashTable) inodes = g_hash_table_new(NULL, NULL);
+
+    for (guint i = 0; i < backends->len; i++)
+        note_client(g_array_index(backends, pid_t, i), pids, inodes);
+    if (!g_hash_table_size(inodes))
+        return pids;
+
+    g_autoptr(GArray) processes = process_list();
+    for (guint i = 0; i < processes->len; i++) {
+        pid_t pid = g_array_index(processes, struct process_entry, i).pid;
+        struct process_stat process;
+
+        /* The server's own processes hold most of the machine's descriptors. */
+        if (process_read_stat(pid, &process) && process.parent != postmaster &&
+            holds_socket(pid, inodes))
+            g_array_append_val(pids, pid);
+    }
+    return pids;
 }

@@ -1,11 +1,15 @@
-/* Who is at the other end of a new backend's socket. */
+/* Who is at the other end of a backend's socket. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
 /*
- * Whether `backend`, stopped just after its fork, holds a connection (Unix, or local TCP over IPv4
+ * Whether `backend` holds a connection (Unix, or local TCP over IPv4
  * or IPv6) whose client is `ancestor` or a descendant of it. Waits on nothing.
  */
 bool peer_descends_from(pid_t backend, pid_t ancestor);
+
+/* The PIDs of the local clients of these backends of `postmaster`, perhaps with repeats. */
+GArray *peer_list_clients(const GArray *backends, pid_t postmaster);

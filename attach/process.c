@@ -17,6 +17,8 @@ enum {
     STAT_STATE = 3,
     STAT_PARENT = 4,
     STAT_FLAGS = 9,
+    STAT_MINOR_FAULTS = 10,
+    STAT_MAJOR_FAULTS = 12,
     STAT_START_TICKS = 22,
     STAT_CODE_START = 26,
 };
@@ -52,6 +54,7 @@ static bool parse_stat(char *text, struct process_stat *out)
         .is_zombie = numbers[STAT_STATE] == 'Z' || numbers[STAT_STATE] == 'X',
         .is_kernel_thread = numbers[STAT_FLAGS] & KERNEL_THREAD_FLAG,
         .age_ms = ms_since_tick(numbers[STAT_START_TICKS]),
+        .page_faults = numbers[STAT_MINOR_FAULTS] + numbers[STAT_MAJOR_FAULTS],
         .code_start = numbers[STAT_CODE_START],
     };
     for (size_t i = 0; i < sizeof out->name - 1 && name[i + 1]; i++)
@@ -92,12 +95,13 @@ bool process_read_status(pid_t pid, struct process_status *out)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
     g_autofree char *text = NULL;
-    gint64 thread_group = 0, owner = 0, fd_slots = 0, inner_pid = pid;
+    gint64 thread_group = 0, owner = 0, tracer = 0, fd_slots = 0, inner_pid = pid;
 
     if (!g_file_get_contents(path, &text, NULL, NULL) ||
         !status_numbers(text, "\nTgid:", 1, &thread_group))
         return false;
     status_numbers(text, "\nUid:", 1, &owner);
+    status_numbers(text, "\nTracerPid:", 1, &tracer);
     status_numbers(text, "\nFDSize:", 1, &fd_slots);
     int namespaces = status_numbers(text, "\nNSpid:", G_MAXINT, &inner_pid);
     *out = (struct process_status){
@@ -105,6 +109,7 @@ bool process_read_status(pid_t pid, struct process_status *out)
         .inner_pid = inner_pid,
         .is_nested = namespaces > 1,
         .owner = owner,
+        .tracer = tracer,
         .fd_slots = fd_slots,
     };
     return true;

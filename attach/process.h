@@ -1,4 +1,4 @@
-/* What /proc says about any process, PostgreSQL or not. Private to attach/. */
+/* What /proc says about any process, PostgreSQL or not. */
 #pragma once
 
 #include <sys/stat.h>
@@ -13,6 +13,7 @@ struct process_stat {
     bool is_zombie;
     bool is_kernel_thread;
     guint64 age_ms;
+    guint64 page_faults;
     guint64 code_start; /* meaningless unless we may trace the process */
 };
 
@@ -22,6 +23,7 @@ struct process_status {
     pid_t inner_pid; /* what the process's own getpid() returns */
     bool is_nested;  /* in a PID namespace below ours */
     uid_t owner;
+    pid_t tracer; /* zero for none */
     int fd_slots; /* every open descriptor is below this */
 };
 

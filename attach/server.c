@@ -81,6 +81,16 @@ GArray *server_list_children(const struct server *server)
     return children;
 }
 
+bool server_has_child(const struct server *server, pid_t inner_pid)
+{
+    g_autoptr(GArray) children = server_list_children(server);
+
+    for (guint i = 0; i < children->len; i++)
+        if (process_inner_pid(g_array_index(children, pid_t, i)) == inner_pid)
+            return true;
+    return false;
+}
+
 const char *server_wait_name(const struct server *server, guint32 wait_event)
 {
     return vocabulary_wait_name(&server->build->vocabulary, wait_event);

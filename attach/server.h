@@ -44,6 +44,9 @@ void server_free(struct server *server);
 /* The PIDs of the postmaster's live children. */
 GArray *server_list_children(const struct server *server);
 
+/* Whether one of them has `inner_pid` in the server's own PID namespace. */
+bool server_has_child(const struct server *server, pid_t inner_pid);
+
 /*
  * "IO:WALSync", spelled as pg_stat_activity does; "IO:#93" where the binary has no name for the id.
  * Every wait of an extension is "Extension:Extension". NULL for zero, which is no wait. The string

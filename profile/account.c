@@ -86,8 +86,8 @@ static void post_lock_wait(struct account *account, enum row row, uint64_t weigh
     struct tally *waiters = &books_group(account->books, NULL)->interval;
     const struct statement *blamed =
         account->blamed ? account->blamed : account->books->no_statement;
-    struct item *holder =
-        tally_item(waiters, ITEM_HOLDER, account->backend ? blamed->text : account->group->type, row);
+    struct item *holder = tally_item(waiters, ITEM_HOLDER,
+                                     account->backend ? blamed->text : account->group->type, row);
 
     holder->count++;
     holder->ns += weight_ns;

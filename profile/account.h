@@ -60,5 +60,6 @@ void account_start_statement(struct account *account, struct statement *statemen
 
 void account_add_sample(struct account *account, uint64_t time_ns, const struct stack *stack);
 
-/* At `time_ns` this process held a lock that was waited for, which stands for `weight_ns` of waits. */
+/* At `time_ns` this process held a lock that was waited for, which stands for `weight_ns` of waits.
+ */
 void account_add_lock_wait(struct account *account, uint64_t time_ns, uint64_t weight_ns);

@@ -100,7 +100,7 @@ struct books {
     unsigned ended_backends, backends_seen;
     unsigned serving, most_serving; /* backends past start-up and not yet leaving */
     uint64_t first_ns, last_ns;     /* the span in which any backend was watched */
-    GHashTable *statements; /* by text */
+    GHashTable *statements;         /* by text */
     struct statement *other_statements, *no_statement;
     GHashTable *kinds; /* by sequence */
     struct kind *other_kinds;

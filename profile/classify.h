@@ -1,4 +1,5 @@
-/* Chooses a call's row from the call, its file and PostgreSQL's wait event. None alone is enough. */
+/* Chooses a call's row from the call, its file and PostgreSQL's wait event. None alone is enough.
+ */
 #pragma once
 
 #include "profile/descriptors.h"

@@ -1,6 +1,7 @@
 #include "profile/descriptors.h"
 
 #include <fcntl.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -11,8 +12,8 @@
 
 void descriptors_init(struct descriptors *descriptors, struct files *files)
 {
-    *descriptors = (struct descriptors){g_array_new(false, true, sizeof(struct descriptor)), files,
-                                        false};
+    *descriptors =
+        (struct descriptors){g_array_new(false, true, sizeof(struct descriptor)), files, false};
 }
 
 void descriptors_clear(struct descriptors *descriptors)

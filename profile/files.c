@@ -21,7 +21,8 @@ static const struct {
 
 #define RELATION "(?:t\\d+_)?\\d+(?:_fsm|_vm|_init)?(?:\\.\\d+)?"
 
-/* The first that matches decides. What its parentheses capture is the name; with none, the class. */
+/* The first that matches decides. What its parentheses capture is the name; with none, the class.
+ */
 static const struct {
     const char *pattern;
     enum file_class file_class;

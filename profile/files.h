@@ -1,4 +1,5 @@
-/* What a path is to PostgreSQL, judged by its shape, since pg_wal and tablespaces can be anywhere. */
+/* What a path is to PostgreSQL, judged by its shape, since pg_wal and tablespaces can be anywhere.
+ */
 #pragma once
 
 #include <glib.h>

@@ -131,7 +131,9 @@ void ledger_set_file(struct ledger *ledger, pid_t pid, int fd, const char *path,
 
 static const struct wait *find_wait(struct process *process, uint32_t id)
 {
-    enum { MOST_WAITS = 1024 }; /* a real server has a few hundred */
+    enum {
+        MOST_WAITS = 1024
+    }; /* a real server has a few hundred */
     struct wait *wait;
 
     if (!id)
@@ -145,7 +147,7 @@ static const struct wait *find_wait(struct process *process, uint32_t id)
     return wait;
 }
 
-static uint64_t catch_up(uint64_t *cursor, uint64_t to, uint64_t most)
+static uint64_t catch_up(__u64 *cursor, uint64_t to, uint64_t most)
 {
     uint64_t step = MIN(to > *cursor ? to - *cursor : 0, most);
 
@@ -227,7 +229,7 @@ static void enter(struct process *process, const struct event *event, const stru
 
     if (after_loss) {
         gap.row = ROW_OTHER;
-        gap.detail = g_intern_static_string("lost events");
+        gap.detail = LOST_EVENTS_WAIT;
     }
     if (state->flags & STATE_EXITING && process->stage != STAGE_EXITING) {
         end_client_wait(process, true);
@@ -305,7 +307,9 @@ static void follow_client(struct process *process, const struct event *event)
 
 static void finish_call(struct process *process, const struct call_facts *facts, enum row row)
 {
-    enum { MAX_ERRNO = 4095 };
+    enum {
+        MAX_ERRNO = 4095
+    };
     const struct event *event = facts->event;
     uint64_t wall_ns = event->exit.time_ns - event->enter.time_ns;
     struct finished_call call = {

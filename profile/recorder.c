@@ -25,12 +25,24 @@ static bool create_file(const char *path, GError **error)
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
     if (fd < 0 && errno == EEXIST)
-        return failed(error, "%s already exists, and is left as it is; give -o another name, or "
-                             "remove it", path);
+        return failed(error,
+                      "%s already exists, and is left as it is; give -o another name, or "
+                      "remove it",
+                      path);
     if (fd < 0)
-        return failed(error, "cannot create %s: %s; give -o a file in a folder that you can write to",
+        return failed(error,
+                      "cannot create %s: %s; give -o a file in a folder that you can write to",
                       path, g_strerror(errno));
     close(fd);
+    return true;
+}
+
+bool recorder_check_path(const char *path, GError **error)
+{
+    if (path && !create_file(path, error))
+        return false;
+    if (path)
+        unlink(path);
     return true;
 }
 
@@ -253,7 +265,9 @@ static void write_kind(void *sequence G_GNUC_UNUSED, void *data, void *context)
 static void write_transaction(struct recorder *recorder, const char *table, int64_t id,
                               const struct transaction *transaction)
 {
-    enum { FIXED = 9 };
+    enum {
+        FIXED = 9
+    };
     struct value values[FIXED + ROW_COUNT] = {
         INT(id),
         INT(transaction->pid),
@@ -275,7 +289,8 @@ static void write_slowest(struct recorder *recorder, const GArray *slowest)
 {
     database_script(recorder->database, "DELETE FROM slowest; DELETE FROM steps");
     for (guint rank = 1; rank <= slowest->len; rank++) {
-        const struct transaction *transaction = &g_array_index(slowest, struct transaction, rank - 1);
+        const struct transaction *transaction =
+            &g_array_index(slowest, struct transaction, rank - 1);
 
         write_transaction(recorder, "slowest", rank, transaction);
         for (guint i = 0; i < transaction->steps->len; i++) {
@@ -315,6 +330,11 @@ void recorder_add_transactions(struct recorder *recorder, struct books *books)
 void recorder_add_note(struct recorder *recorder, const char *text)
 {
     database_run(recorder->database, "INSERT OR IGNORE INTO notes VALUES (?)", TEXT(text));
+}
+
+void recorder_add_symbol_package(struct recorder *recorder, const char *module, const char *package)
+{
+    database_insert(recorder->database, "symbol_packages", TEXT(module), TEXT(package));
 }
 
 static void write_pairs(struct recorder *recorder, const char *table, GHashTable *pairs)

@@ -14,6 +14,9 @@ struct recorder;
 /* Creates `path`, with mode 0600, and refuses one that exists. NULL keeps it all in memory. */
 struct recorder *recorder_new(const char *path, GError **error);
 
+/* Whether recorder_new would succeed, for a caller that has slow work to do first. */
+bool recorder_check_path(const char *path, GError **error);
+
 /* `keep` false removes the file that recorder_new made. */
 void recorder_free(struct recorder *recorder, bool keep);
 
@@ -35,6 +38,10 @@ void recorder_add_transactions(struct recorder *recorder, struct books *books);
 
 /* A sentence for the report. Repeats are dropped. */
 void recorder_add_note(struct recorder *recorder, const char *text);
+
+/* The package that would name the functions of `module`. */
+void recorder_add_symbol_package(struct recorder *recorder, const char *module,
+                                 const char *package);
 
 /* Both tables map strings to strings. */
 void recorder_write_settings(struct recorder *recorder, GHashTable *settings);

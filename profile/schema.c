@@ -5,8 +5,14 @@
 
 #include "profile/tally.h"
 
-#define TEXT_FACT(name) {#name, offsetof(struct run_facts, name), 1}
-#define NUMBER_FACT(name) {#name, offsetof(struct run_facts, name), 0}
+#define TEXT_FACT(name)                                                                            \
+    {                                                                                              \
+#name, offsetof(struct run_facts, name), 1                                                 \
+    }
+#define NUMBER_FACT(name)                                                                          \
+    {                                                                                              \
+#name, offsetof(struct run_facts, name), 0                                                 \
+    }
 
 const struct fact_field fact_fields[] = {
     TEXT_FACT(tool_version),
@@ -119,6 +125,7 @@ char *schema_sql(void)
         "  %s,\n  PRIMARY KEY (scope, latency_ns)) WITHOUT ROWID;\n"
         "CREATE TABLE frames (id INTEGER PRIMARY KEY, name TEXT, module TEXT, named INTEGER,\n"
         "  kernel INTEGER);\n"
+        "CREATE TABLE symbol_packages (module TEXT PRIMARY KEY, package TEXT);\n"
         "CREATE TABLE stacks (id INTEGER PRIMARY KEY, phase TEXT, frames TEXT);\n"
         "CREATE TABLE samples (scope INTEGER, stack INTEGER, samples INTEGER,\n"
         "  PRIMARY KEY (scope, stack)) WITHOUT ROWID;\n"

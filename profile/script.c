@@ -13,7 +13,7 @@ struct script {
     GArray *runs;
     GString *activity, *normalized;
     bool activity_is_new;
-    bool input_is_new;              /* since the activity text last began a run */
+    bool input_is_new;               /* since the activity text last began a run */
     struct statement *last_activity; /* the statement of that run */
     char unknown_name[PG_NAME_BYTES];
     struct statement unknown; /* stands, in `runs`, for the statement of that name */
@@ -24,8 +24,8 @@ static void *intern(void *context, const char *text, size_t length, bool cut)
     struct script *script = context;
     enum sql_verb verb = sql_text_normalize(text, length, cut, script->normalized);
 
-    return books_statement(script->books, script->normalized->len ? script->normalized->str : "<empty>",
-                           verb);
+    return books_statement(script->books,
+                           script->normalized->len ? script->normalized->str : "<empty>", verb);
 }
 
 static struct statement *intern_activity(struct script *script)

@@ -13,14 +13,14 @@
 enum counter {
     COUNT_TRANSACTIONS,
     COUNT_ABORTED,
-    COUNT_WRITING,         /* transactions that wrote WAL */
-    COUNT_WAITED_COMMITS,  /* transactions that made or awaited a WAL flush */
-    COUNT_UNSEEN_COMMITS,  /* of those, the ones whose flush no watched process made */
-    COUNT_FLUSHES,         /* of WAL */
-    COUNT_EXECUTIONS,      /* of statements */
-    COUNT_WRITES,          /* executions of INSERT, UPDATE, DELETE and the like */
-    COUNT_PIPELINED,       /* executions that shared the time between two calls with another */
-    COUNT_ROUND_TRIPS,     /* times that the client was answered and then read from */
+    COUNT_WRITING,        /* transactions that wrote WAL */
+    COUNT_WAITED_COMMITS, /* transactions that made or awaited a WAL flush */
+    COUNT_UNSEEN_COMMITS, /* of those, the ones whose flush no watched process made */
+    COUNT_FLUSHES,        /* of WAL */
+    COUNT_EXECUTIONS,     /* of statements */
+    COUNT_WRITES,         /* executions of INSERT, UPDATE, DELETE and the like */
+    COUNT_PIPELINED,      /* executions that shared the time between two calls with another */
+    COUNT_ROUND_TRIPS,    /* times that the client was answered and then read from */
     COUNT_WAL_BYTES,
     COUNT_WAL_RECORDS,
     COUNT_FULL_PAGE_IMAGES,
@@ -38,6 +38,13 @@ enum item_type {
     ITEM_HOLDER, /* what held a lock that was waited for; `group` is the row that it was in */
     ITEM_TYPE_COUNT,
 };
+
+/* The wait under which time that lost events leave unexplained is listed. */
+#define LOST_EVENTS_WAIT "lost events"
+
+/* A holder that was not watched has no row, and is named by this and its PID. */
+#define UNWATCHED_HOLDER_PREFIX "process "
+#define PREPARED_HOLDER "a prepared transaction"
 
 struct item {
     const char *name; /* compared by address, and not owned */

@@ -9,7 +9,9 @@
 static void store_head(struct database *database, const struct scope_head *head,
                        const struct tally *tally)
 {
-    enum { FIXED = 9 };
+    enum {
+        FIXED = 9
+    };
     g_autofree char *histogram = schema_encode_histogram(&tally->latency);
     struct value values[FIXED + COUNTER_COUNT] = {
         INT(head->id),
@@ -67,7 +69,9 @@ static void store_files(struct database *database, int64_t scope, const struct t
 
 static void store_bands(struct database *database, int64_t scope, const struct tally *tally)
 {
-    enum { FIXED = 3 };
+    enum {
+        FIXED = 3
+    };
 
     for (unsigned i = 0; tally->bands && i < BAND_COUNT; i++) {
         const struct band *band = tally->bands[i];
@@ -133,8 +137,9 @@ uint64_t column_count(sqlite3_stmt *row, int column)
     return CLAMP(sqlite3_column_int64(row, column), 0, MOST_IN_A_COLUMN);
 }
 
-#define SUMMARY_ONLY " WHERE scope IN (SELECT id FROM scopes WHERE type NOT IN " \
-                     "('interval', 'helper_interval', 'backend'))"
+#define SUMMARY_ONLY                                                                               \
+    " WHERE scope IN (SELECT id FROM scopes WHERE type NOT IN "                                    \
+    "('interval', 'helper_interval', 'backend'))"
 #define CALLS "SELECT scope, name, NULL, calls, errors, bytes, ns, max_ns, histogram FROM calls"
 #define FILES "SELECT scope, path, class, calls, errors, bytes, ns, 0, NULL FROM files"
 #define WAITS "SELECT scope, name, row, 0, 0, 0, ns, 0, NULL FROM waits"
@@ -144,8 +149,10 @@ uint64_t column_count(sqlite3_stmt *row, int column)
 static const struct {
     const char *every, *summary;
 } item_queries[ITEM_TYPE_COUNT] = {
-    [ITEM_CALL] = {CALLS, CALLS SUMMARY_ONLY}, [ITEM_FILE] = {FILES, FILES SUMMARY_ONLY},
-    [ITEM_WAIT] = {WAITS, WAITS},              [ITEM_PHASE] = {PHASES, PHASES SUMMARY_ONLY},
+    [ITEM_CALL] = {CALLS, CALLS SUMMARY_ONLY},
+    [ITEM_FILE] = {FILES, FILES SUMMARY_ONLY},
+    [ITEM_WAIT] = {WAITS, WAITS},
+    [ITEM_PHASE] = {PHASES, PHASES SUMMARY_ONLY},
     [ITEM_HOLDER] = {HOLDERS, HOLDERS},
 };
 

@@ -136,8 +136,8 @@ static void take_up(struct transactions *self, const struct run *run, uint64_t t
         account->blamed = statement;
     if (commits && self->writer)
         account->blamed = self->writer;
-    self->at_boundary = (statement && commits && run->executes) ||
-                        (run->ends_implicit && !self->in_block);
+    self->at_boundary =
+        (statement && commits && run->executes) || (run->ends_implicit && !self->in_block);
 }
 
 static void post_wal(struct transactions *self, const struct wal_usage *wal)
@@ -165,7 +165,11 @@ struct sharing {
     struct span rest;
     struct wal_usage wal;
     uint64_t pieces, wal_pieces; /* yet to be given */
-    enum { WAL_TO_ALL, WAL_TO_NON_CONTROL, WAL_TO_WRITES } wal_rule;
+    enum {
+        WAL_TO_ALL,
+        WAL_TO_NON_CONTROL,
+        WAL_TO_WRITES
+    } wal_rule;
     uint32_t starts, ends; /* of transactions, yet to be placed */
 };
 
@@ -206,8 +210,8 @@ static void give(struct transactions *self, struct sharing *sharing, uint64_t pi
 
     span.queue_ns = take_share(&rest->queue_ns, pieces, sharing->pieces);
     span.tracer_ns = take_share(&rest->tracer_ns, pieces, sharing->pieces);
-    span.end_ns = rest->start_ns += span.queue_ns + span.tracer_ns +
-                                    take_share(&own_ns, pieces, sharing->pieces);
+    span.end_ns = rest->start_ns +=
+        span.queue_ns + span.tracer_ns + take_share(&own_ns, pieces, sharing->pieces);
     sharing->pieces -= pieces;
     account_charge(self->account, &span);
     if (!sharing->wal.bytes ||

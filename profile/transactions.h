@@ -1,7 +1,8 @@
 /*
  * Cuts a backend's time into transactions and statements. Its state is seen only as it enters each
- * call, so the counts are exact and the boundaries are not: a transaction lasts from the call before
- * its start to the call after its end, and several that fit between two calls share that time evenly.
+ * call, so the counts are exact and the boundaries are not: a transaction lasts from the call
+ * before its start to the call after its end, and several that fit between two calls share that
+ * time evenly.
  */
 #pragma once
 

@@ -21,6 +21,7 @@ typedef void event_handler(void *context, const struct event *event);
 
 struct engine_ops {
     const char *name;
+    bool is_cheap; /* a watched process is barely slowed, and never waits for us */
     /* Returns the number that events give for this server, or -1. The layout is copied. */
     int (*add_server)(struct engine *engine, const struct server *server, GError **error);
     /* Watches a running process. Fails with no error if it has gone, or is watched already. */

@@ -40,7 +40,8 @@ enum state_flag {
     STATE_UNREADABLE = 32,   /* the memory could not be read, and the state is the previous one */
 };
 
-/* A moment in a process's life. The last two only grow, and only their differences mean anything. */
+/* A moment in a process's life. The last two only grow, and only their differences mean anything.
+ */
 struct clocks {
     __u64 time_ns;
     __u64 queue_ns;  /* ready to run, with no CPU */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "attach/backend.h"
+#include "attach/process.h"
 #include "base/clock.h"
 #include "tracer/calls.h"
 
@@ -53,38 +54,12 @@ bool peek_schedule(int fd, struct schedule *schedule)
     return true;
 }
 
-bool peek_page_faults(pid_t pid, __u32 *page_faults)
+void peek_page_faults(struct event *event)
 {
-    enum { MINOR_FAULTS = 6, MAJOR_FAULTS = 8 }; /* among the numbers that follow the state */
-    char text[1024], *rest, state;
-    uint64_t numbers[MAJOR_FAULTS + 1];
+    struct process_stat process;
 
-    if (!read_proc(pid, "stat", text, sizeof text) || !(rest = strrchr(text, ')')))
-        return false;
-    state = rest[2];
-    rest += 3;
-    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
-        numbers[i] = strtoull(rest, &rest, 10);
-    *page_faults = numbers[MINOR_FAULTS] + numbers[MAJOR_FAULTS];
-    return state != 'Z' && state != 'X';
-}
-
-static pid_t read_status_pid(pid_t pid, const char *label)
-{
-    char text[1024];
-    const char *line = read_proc(pid, "status", text, sizeof text) ? strstr(text, label) : NULL;
-
-    return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
-}
-
-pid_t peek_parent(pid_t pid)
-{
-    return read_status_pid(pid, "\nPPid:");
-}
-
-pid_t peek_tracer(pid_t pid)
-{
-    return read_status_pid(pid, "\nTracerPid:");
+    if (process_read_stat(event->pid, &process))
+        event->page_faults = process.page_faults;
 }
 
 struct watch peek_new_watch(pid_t pid, int server, enum watch_role role)
@@ -195,7 +170,8 @@ static void emit_statement(const struct watch *watch, const struct pg_layout *la
                            event_handler *handler, void *context)
 {
     pid_t pid = watch->event.pid;
-    __u64 entry = layout->status_activity_offset ? backend_read_pointer(pid, layout->status_entry) : 0;
+    __u64 entry =
+        layout->status_activity_offset ? backend_read_pointer(pid, layout->status_entry) : 0;
     __u64 text = entry ? backend_read_pointer(pid, entry + layout->status_activity_offset) : 0;
     struct event_buffer out;
 

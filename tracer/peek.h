@@ -26,12 +26,8 @@ struct schedule {
 int peek_open_schedule(pid_t pid);
 bool peek_schedule(int fd, struct schedule *schedule);
 
-/* False once the process has exited. */
-bool peek_page_faults(pid_t pid, __u32 *page_faults);
-
-/* Zero for none. */
-pid_t peek_parent(pid_t pid);
-pid_t peek_tracer(pid_t pid);
+/* Brings event->page_faults up to date. */
+void peek_page_faults(struct event *event);
 
 /* A watch that starts now. */
 struct watch peek_new_watch(pid_t pid, int server, enum watch_role role);

@@ -1,4 +1,5 @@
-/* What an engine keeps for one process. The bpf engine keeps it in the kernel, and includes this. */
+/* What an engine keeps for one process. The bpf engine keeps it in the kernel, and includes this.
+ */
 #pragma once
 
 #include "tracer/event.h"
@@ -23,9 +24,9 @@ enum watch_place {
 struct watch {
     struct event event; /* the call in progress, or else the last one */
     __u64 wait_event_address;
-    __u64 statement_start;  /* of the last statement that was reported */
-    __u64 asleep_ns;        /* bpf: the time neither running nor queued, at the last sleep's end */
-    __u32 sleeps_at_entry;  /* bpf */
+    __u64 statement_start; /* of the last statement that was reported */
+    __u64 asleep_ns;       /* bpf: the time neither running nor queued, at the last sleep's end */
+    __u32 sleeps_at_entry; /* bpf */
     __u8 role, place;
     __u8 identified;  /* EVENT_IDENTITY is not owed */
     __u8 peer_is_due; /* whose client it serves has yet to be decided */

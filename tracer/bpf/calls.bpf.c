@@ -125,8 +125,8 @@ static __always_inline void emit_call(struct watch *watch, struct task_struct *t
 {
     struct event *event = &watch->event;
     enum call_kind kind = kind_of(event->nr);
-    int input = kind == CALL_RECEIVE && event->result > 0 &&
-                (int)event->args[0] == event->state.client_fd;
+    int input =
+        kind == CALL_RECEIVE && event->result > 0 && (int)event->args[0] == event->state.client_fd;
 
     if (kind == CALL_OPEN || kind == CALL_OPENAT)
         emit_text(watch, EVENT_CALL, kind == CALL_OPEN ? event->args[0] : event->args[1]);

@@ -20,7 +20,7 @@
 /* What this side knows of a watched process. */
 struct known {
     struct event last;
-    __u32 calls; /* finished, as far as the ring has been read */
+    __u32 calls;           /* finished, as far as the ring has been read */
     __u64 statement_start; /* of the last statement that a peek reported */
 };
 
@@ -145,7 +145,7 @@ static void read_counters(struct event *event, struct clocks *clocks)
     }
     if (fd >= 0)
         close(fd);
-    peek_page_faults(event->pid, &event->page_faults);
+    peek_page_faults(event);
 }
 
 static bool bpf_watch(struct engine *engine, int server, pid_t pid, GError **error)
@@ -235,7 +235,8 @@ static bool bpf_poll(struct engine *engine, enum poll_depth depth, event_handler
     struct known *known;
     int status;
 
-    /* Look first and read the ring after, so that all that came before a peek is delivered first. */
+    /* Look first and read the ring after, so that all that came before a peek is delivered first.
+     */
     g_hash_table_iter_init(&iter, self->known);
     while (depth != POLL_FINISHED && g_hash_table_iter_next(&iter, NULL, (void **)&known))
         if (depth == POLL_ALL || known->last.exit.time_ns + WATCH_QUIET_NS < clock_now_ns())
@@ -264,8 +265,7 @@ static uint64_t bpf_lost(struct engine *engine)
     struct bpf_program *program;
 
     /* The kernel skips a program while another run of it is preempted on the same CPU. */
-    bpf_object__for_each_program(program, self->programs->obj)
-    {
+    bpf_object__for_each_program (program, self->programs->obj) {
         struct bpf_prog_info info = {0};
         __u32 bytes = sizeof info;
 
@@ -288,6 +288,7 @@ static void bpf_free(struct engine *engine)
 
 static const struct engine_ops bpf_ops = {
     .name = "bpf",
+    .is_cheap = true,
     .add_server = bpf_add_server,
     .watch = bpf_watch,
     .follow = bpf_follow,

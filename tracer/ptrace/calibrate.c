@@ -29,7 +29,8 @@ static uint64_t median_stop_cpu_ns(pid_t child, int schedule_fd)
         unsigned long unused;
 
         /* Any request waits until the child is off its CPU, and so until its account is exact. */
-        if (TEMP_FAILURE_RETRY(waitpid(child, NULL, 0)) < 0 || ptrace(PTRACE_GETEVENTMSG, child, 0, &unused) < 0 ||
+        if (TEMP_FAILURE_RETRY(waitpid(child, NULL, 0)) < 0 ||
+            ptrace(PTRACE_GETEVENTMSG, child, 0, &unused) < 0 ||
             !peek_schedule(schedule_fd, &after) || ptrace(PTRACE_SYSCALL, child, 0, 0) < 0)
             return 0;
         cpu_ns[i] = after.run_ns - before.run_ns;

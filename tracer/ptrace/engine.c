@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tracer/peek.h"
+#include "attach/process.h"
 #include "tracer/ptrace/loop.h"
 
 #define RING_BYTES (16 << 20)
@@ -61,19 +61,18 @@ static int ptrace_add_server(struct engine *engine, const struct server *server,
 static bool seize(struct engine *engine, const struct request *request, GError **error)
 {
     int answer = ask((void *)engine, request);
-    pid_t tracer;
+    struct process_status status;
 
     if (answer == 0 || answer == EEXIST || answer == ESRCH)
         return answer == 0;
     if (answer == EPIPE)
         return loop_died(error);
-    if (answer == EPERM && (tracer = peek_tracer(request->pid)))
+    if (answer == EPERM && process_read_status(request->pid, &status) && status.tracer)
         return failed(error,
                       "cannot trace %d: process %d already traces it; end that one, or use "
                       "--engine bpf",
-                      request->pid, tracer);
-    return failed(error, "cannot trace %d: %s%s", request->pid, g_strerror(answer),
-                  answer == EPERM ? "; run with sudo" : "");
+                      request->pid, status.tracer);
+    return process_refused(request->pid, answer, error);
 }
 
 static bool ptrace_watch(struct engine *engine, int server, pid_t pid, GError **error)

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "attach/process.h"
 #include "base/clock.h"
 #include "tracer/ptrace/calibrate.h"
 #include "tracer/ptrace/tracee.h"
@@ -115,7 +116,8 @@ static void serve_requests(struct loop *loop)
 /* A new child can stop before its parent reports the fork, so ask the kernel whose it is. */
 static struct tracee *adopt(struct loop *loop, pid_t pid)
 {
-    struct tracee *parent = find_tracee(loop, peek_parent(pid));
+    struct process_stat child;
+    struct tracee *parent = process_read_stat(pid, &child) ? find_tracee(loop, child.parent) : NULL;
 
     if (!parent || parent->watch.role != ROLE_POSTMASTER)
         return NULL;

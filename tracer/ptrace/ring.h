@@ -1,6 +1,6 @@
 /*
- * A queue of events in memory shared across a fork, with one writer and one reader. The writer never
- * waits: a stalled reader costs events, and not the time of the traced backends.
+ * A queue of events in memory shared across a fork, with one writer and one reader. The writer
+ * never waits: a stalled reader costs events, and not the time of the traced backends.
  */
 #pragma once
 

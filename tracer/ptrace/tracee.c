@@ -31,7 +31,7 @@ static void emit_progress(struct tracee *tracee, struct tracing *tracing, enum e
 {
     struct event event;
 
-    peek_page_faults(tracee->watch.event.pid, &tracee->watch.event.page_faults);
+    peek_page_faults(&tracee->watch.event);
     event = peek_progress(&tracee->watch, now);
     event.type = type;
     ring_put(tracing->ring, &event);
@@ -171,7 +171,7 @@ void tracee_report(struct tracee *tracee, struct tracing *tracing, enum poll_dep
     struct clocks now;
 
     if (depth == POLL_QUIET && clock_now_ns() - tracee->stopwatch.clocks.time_ns < WATCH_QUIET_NS) {
-        peek_page_faults(tracee->watch.event.pid, &tracee->watch.event.page_faults);
+        peek_page_faults(&tracee->watch.event);
         return;
     }
     now = read_clocks(tracee);

@@ -12,7 +12,8 @@ struct tracing {
     struct ring *ring;
     struct pg_layout layouts[WATCH_MAX_SERVERS];
     struct stop_costs costs;
-    pid_t own_ancestor; /* if not zero, new backends whose clients do not descend from it are let go */
+    pid_t own_ancestor; /* if not zero, new backends whose clients do not descend from it are let go
+                         */
 };
 
 struct tracee {

@@ -1,0 +1,168 @@
+#include "cli/arguments.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/duration.h"
+
+#define SHORTEST_INTERVAL_NS (100 * NS_PER_MS)
+#define LONGEST_INTERVAL_NS (3600 * NS_PER_S)
+
+enum {
+    KEY_ENGINE = 0x100,
+    KEY_INTERVAL,
+    KEY_NO_SAMPLES,
+    KEY_TRANSACTIONS,
+    KEY_PORT,
+};
+
+void usage_error(const struct argp_state *state, const char *format, ...)
+{
+    g_autofree char *message = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    say("%s", message);
+    fprintf(stderr, "Try '%s --help'.\n", state->name);
+    exit(STATUS_USAGE);
+}
+
+void parse_arguments(const struct argp *argp, int argc, char **argv, unsigned flags, void *input)
+{
+    static char name[32];
+
+    g_snprintf(name, sizeof name, "pgtxprof %s", argv[0]);
+    argv[0] = name;
+    argp_err_exit_status = STATUS_USAGE;
+    argp_parse(argp, argc, argv, flags, NULL, input);
+}
+
+bool parse_number(const char *text, int64_t least, int64_t most, int64_t *number)
+{
+    g_autofree char *bare = g_strstrip(g_strdup(text));
+
+    return g_ascii_string_to_signed(bare, 10, least, most, number, NULL);
+}
+
+static enum engine_choice parse_engine(const struct argp_state *state, const char *text)
+{
+    static const char *const names[] = {
+        [ENGINE_AUTO] = "auto", [ENGINE_BPF] = "bpf", [ENGINE_PTRACE] = "ptrace"};
+    g_autofree char *bare = g_strstrip(g_strdup(text));
+
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (g_ascii_strcasecmp(bare, names[i]) == 0)
+            return i;
+    usage_error(state, "\"%s\" is not an engine; choose auto, bpf or ptrace", text);
+}
+
+static unsigned parse_hz(const struct argp_state *state, const char *text)
+{
+    g_autofree char *bare = g_strstrip(g_ascii_strdown(text, -1));
+    int64_t hz;
+
+    if (g_str_has_suffix(bare, "hz"))
+        bare[strlen(bare) - strlen("hz")] = '\0';
+    if (!parse_number(bare, 0, SAMPLER_MAX_HZ, &hz))
+        usage_error(state, "-F takes 1 to %d samples a second, or 0 for none, and not \"%s\"",
+                    SAMPLER_MAX_HZ, text);
+    return hz;
+}
+
+static error_t parse_watch_option(int key, char *text, struct argp_state *state)
+{
+    struct watch_arguments *arguments = state->input;
+    struct session_options *session = &arguments->session;
+
+    switch (key) {
+    case ARGP_KEY_INIT:
+        session->interval_ns = NS_PER_S;
+        session->sample_hz = SAMPLER_DEFAULT_HZ;
+        break;
+    case 'o':
+        if (!*text || strcmp(text, "-") == 0)
+            usage_error(state, "-o takes the name of a new file, since a recording is a database");
+        session->output = text;
+        break;
+    case 'T':
+        if (!duration_parse(text, &arguments->limit_ns))
+            usage_error(state, "-T takes a time above zero, such as 10, 2.5s or 5m, and not \"%s\"",
+                        text);
+        break;
+    case KEY_INTERVAL:
+        if (!duration_parse(text, &session->interval_ns) ||
+            session->interval_ns < SHORTEST_INTERVAL_NS ||
+            session->interval_ns > LONGEST_INTERVAL_NS)
+            usage_error(state, "--interval takes a time from 100ms to 1h, and not \"%s\"", text);
+        break;
+    case KEY_ENGINE:
+        session->engine = parse_engine(state, text);
+        break;
+    case 'F':
+        session->sample_hz = parse_hz(state, text);
+        break;
+    case KEY_NO_SAMPLES:
+        session->sample_hz = 0;
+        break;
+    case KEY_TRANSACTIONS:
+        session->keep_transactions = true;
+        break;
+    case ARGP_KEY_END:
+        if (session->keep_transactions && !session->output)
+            usage_error(state, "--transactions keeps its rows in the recording; add -o FILE");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option watch_options[] = {
+    {"output", 'o', "FILE", 0, "keep the recording in FILE, which must not exist", 0},
+    {"time", 'T', "SECONDS", 0, "stop after this long: 10, 2.5s, 5m", 0},
+    {"engine", KEY_ENGINE, "ENGINE", 0, "auto (the default), bpf or ptrace", 0},
+    {"interval", KEY_INTERVAL, "SECONDS", 0, "the length of each interval (default 1)", 0},
+    {"frequency", 'F', "HZ", 0,
+     "CPU samples a second (default " G_STRINGIFY(SAMPLER_DEFAULT_HZ) ")", 0},
+    {"no-samples", KEY_NO_SAMPLES, NULL, 0, "take no CPU samples, as -F 0", 0},
+    {"transactions", KEY_TRANSACTIONS, NULL, 0, "keep a row for every transaction", 0},
+    {0},
+};
+
+const struct argp watch_argp = {.options = watch_options, .parser = parse_watch_option};
+
+static error_t parse_connection_option(int key, char *text, struct argp_state *state)
+{
+    struct connection_options *to = &((struct watch_arguments *)state->input)->session.connection;
+
+    switch (key) {
+    case 'h':
+        to->host = text;
+        break;
+    case KEY_PORT:
+        to->port = text;
+        break;
+    case 'U':
+        to->user = text;
+        break;
+    case 'd':
+        to->database = text;
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option connection_options[] = {
+    {"host", 'h', "HOST", 0, "the server's host or socket directory", 0},
+    {"port", KEY_PORT, "PORT", 0, "its port", 0},
+    {"username", 'U', "NAME", 0, "the role to connect as", 0},
+    {"dbname", 'd', "NAME", 0, "the database to connect to, or a URI", 0},
+    {0},
+};
+
+const struct argp connection_argp = {.options = connection_options,
+                                     .parser = parse_connection_option};

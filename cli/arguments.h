@@ -1,0 +1,29 @@
+/* Reads the command line. Bad usage ends the program here, with status 2. */
+#pragma once
+
+#include <argp.h>
+
+#include "cli/cli.h"
+#include "profile/session.h"
+
+#define NO_TIME_LIMIT 0
+
+/* What attach, run and demo share. */
+struct watch_arguments {
+    struct session_options session;
+    uint64_t limit_ns;
+};
+
+/* For an argp's children. Their input is a struct watch_arguments. */
+extern const struct argp watch_argp, connection_argp;
+
+/* Keys for a subcommand's own options that have no letter start here. */
+#define FIRST_OWN_KEY 0x200
+
+void parse_arguments(const struct argp *argp, int argc, char **argv, unsigned flags, void *input);
+
+G_GNUC_PRINTF(2, 3)
+_Noreturn void usage_error(const struct argp_state *state, const char *format, ...);
+
+/* A whole number from `least` to `most`, with any spaces around it. */
+bool parse_number(const char *text, int64_t least, int64_t most, int64_t *number);

@@ -1,0 +1,95 @@
+#include "cli/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/signals.h"
+
+/* Backends outlive their client by a moment. Ones that stay longer serve some other process. */
+#define LINGER_NS (500 * NS_PER_MS)
+
+static bool start(struct command *command, const struct command_options *options, GError **error)
+{
+    int report[2], cause = 0;
+
+    /* A child that the command leaves behind then stays our descendant, and so is still matched. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    *command = (struct command){.exited = true, .status = STATUS_FAILED};
+    if (pipe2(report, O_CLOEXEC) < 0 || (command->pid = fork()) < 0)
+        return failed(error, "cannot start %s: %s", options->argv[0], g_strerror(errno));
+    if (command->pid == 0) {
+        signals_restore();
+        if (options->quiet)
+            dup2(STDERR_FILENO, STDOUT_FILENO);
+        execvpe(options->argv[0], options->argv,
+                options->environment ? options->environment : environ);
+        cause = errno;
+        _exit(write(report[1], &cause, sizeof cause) > 0 ? STATUS_NOT_FOUND : STATUS_FAILED);
+    }
+    close(report[1]);
+    command->exited = read(report[0], &cause, sizeof cause) > 0;
+    close(report[0]);
+    if (!command->exited)
+        return true;
+    waitpid(command->pid, NULL, 0);
+    command->status = cause == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    if (cause == ENOENT)
+        return failed(error,
+                      "cannot run %s: there is no such command; check the name, or give its "
+                      "full path, since sudo has a PATH of its own",
+                      options->argv[0]);
+    return failed(error, "cannot run %s: %s; check that it is a program that may be executed",
+                  options->argv[0], g_strerror(cause));
+}
+
+/* Reaps whatever has ended, and passes on a signal that was meant for the two of us. */
+static void tend(struct command *command)
+{
+    int status, signal = signals_take_unshared();
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == command->pid) {
+            command->exited = true;
+            command->exited_ns = clock_now_ns();
+            command->status =
+                WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status);
+        }
+    }
+    if (signal && !command->exited)
+        kill(command->pid, signal);
+}
+
+static bool is_done(void *context, struct session *session)
+{
+    struct command *command = context;
+    bool had_exited = command->exited; /* so that a step has taken in all that came before */
+
+    tend(command);
+    return had_exited &&
+           (!session_progress(session).backends || clock_now_ns() - command->exited_ns > LINGER_NS);
+}
+
+struct recording *command_watch(struct command *command, const struct command_options *options,
+                                struct session *session, uint64_t limit_ns, GError **error)
+{
+    uint64_t start_ns = clock_now_ns();
+    struct recording *recording;
+    bool timed_out;
+
+    if (!start(command, options, error))
+        return NULL;
+    recording = watch_until(session, limit_ns, is_done, command, error);
+    timed_out =
+        !command->exited && limit_ns != NO_TIME_LIMIT && clock_now_ns() - start_ns >= limit_ns;
+    if (timed_out)
+        kill(command->pid, SIGTERM);
+    for (tend(command); !command->exited; tend(command))
+        nanosleep(&(struct timespec){.tv_nsec = SESSION_STEP_NS}, NULL);
+    if (timed_out && command->status == STATUS_SIGNALLED + SIGTERM)
+        command->status = STATUS_DONE;
+    return recording;
+}

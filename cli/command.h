@@ -1,0 +1,31 @@
+/* The user's command, as a child of ours, with our streams and none of our signal handling. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "cli/watch.h"
+
+/* As a shell exits. */
+#define STATUS_NOT_EXECUTABLE 126
+#define STATUS_NOT_FOUND 127
+#define STATUS_SIGNALLED 128
+
+struct command {
+    pid_t pid;
+    bool exited;
+    int status; /* once it has exited, or has failed to start */
+    uint64_t exited_ns;
+};
+
+struct command_options {
+    char **argv;
+    char **environment; /* NULL for ours */
+    bool quiet;         /* its standard output goes to our standard error */
+};
+
+/*
+ * Watches the backends that serve the command, until it and they are done. After `limit_ns` the
+ * command is asked to end. It has always ended by the time this returns.
+ */
+struct recording *command_watch(struct command *command, const struct command_options *options,
+                                struct session *session, uint64_t limit_ns, GError **error);

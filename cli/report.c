@@ -1,0 +1,86 @@
+/* pgtxprof report: prints a recording. */
+#include "cli/arguments.h"
+#include "reports/formats.h"
+
+enum {
+    KEY_FULL = FIRST_OWN_KEY,
+};
+
+struct report_arguments {
+    const char *path;
+    const struct format *format;
+    struct report_options options;
+};
+
+static const struct format *parse_format(const struct argp_state *state, const char *text)
+{
+    g_autofree char *bare = g_strstrip(g_strdup(text));
+    g_autoptr(GString) names = g_string_new(NULL);
+
+    if (format_named(bare))
+        return format_named(bare);
+    for (const struct format *format = formats; format->name; format++)
+        g_string_append_printf(names, "%s%s", names->len ? ", " : "", format->name);
+    usage_error(state, "\"%s\" is not a format; choose one of %s", text, names->str);
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct report_arguments *arguments = state->input;
+
+    switch (key) {
+    case 'f':
+        arguments->format = parse_format(state, text);
+        break;
+    case KEY_FULL:
+        arguments->options.full = true;
+        break;
+    case ARGP_KEY_ARG:
+        if (arguments->path)
+            usage_error(state, "give one recording, not both \"%s\" and \"%s\"", arguments->path,
+                        text);
+        arguments->path = text;
+        break;
+    case ARGP_KEY_NO_ARGS:
+        usage_error(state, "give a recording, as attach, run and demo make with -o FILE");
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static char *list_formats(int key, const char *text, void *input G_GNUC_UNUSED)
+{
+    GString *list;
+
+    if (key != ARGP_KEY_HELP_POST_DOC)
+        return (char *)text;
+    list = g_string_new("Formats:");
+    for (const struct format *format = formats; format->name; format++)
+        g_string_append_printf(list, "\n  %-10s%s", format->name, format->purpose);
+    return g_string_free(list, false);
+}
+
+static const struct argp_option options[] = {
+    {"format", 'f', "FORMAT", 0, "one of those below; text by default", 0},
+    {"full", KEY_FULL, NULL, 0, "text: every line, and each interval and backend", 0},
+    {0},
+};
+
+static const struct argp argp = {options, parse_option, "FILE", "Print a recording.",
+                                 NULL,    list_formats, NULL};
+
+int report_main(int argc, char **argv)
+{
+    struct report_arguments arguments = {.format = &formats[0]};
+    g_autoptr(GError) error = NULL;
+    struct recording *recording;
+    bool written;
+
+    parse_arguments(&argp, argc, argv, 0, &arguments);
+    if (!(recording = recording_open(arguments.path, arguments.format->needs_every_item, &error)))
+        return say_failure(error);
+    written = arguments.format->write(stdout, recording, &arguments.options, &error);
+    recording_free(recording);
+    return written ? finish_output() : say_failure(error);
+}

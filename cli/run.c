@@ -1,0 +1,99 @@
+/* pgtxprof run: runs a load generator, and watches the backends that serve it. */
+#include "cli/command.h"
+#include "cli/signals.h"
+#include "cli/verify.h"
+
+enum {
+    KEY_VERIFY = FIRST_OWN_KEY,
+    KEY_ALLOW_DATA_LOSS,
+};
+
+struct run_arguments {
+    struct watch_arguments watch;
+    char **argv;
+    bool verify, allow_data_loss;
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct run_arguments *arguments = state->input;
+
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = state->child_inputs[1] = &arguments->watch;
+        break;
+    case 'D':
+        arguments->watch.session.selection.data_dir = text;
+        break;
+    case KEY_VERIFY:
+        arguments->verify = true;
+        break;
+    case KEY_ALLOW_DATA_LOSS:
+        arguments->allow_data_loss = true;
+        break;
+    case ARGP_KEY_ARG:
+        arguments->argv = &state->argv[state->next - 1];
+        state->next = state->argc;
+        break;
+    case ARGP_KEY_END:
+        if (!arguments->argv)
+            usage_error(state, "give the command to run, as in: pgtxprof run -- pgbench -T 10");
+        if (arguments->allow_data_loss && !arguments->verify)
+            usage_error(state, "--allow-data-loss means something only with --verify");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option options[] = {
+    {"pgdata", 'D', "PGDATA", 0, "look only at the server in this data directory", 1},
+    {"verify", KEY_VERIFY, NULL, 0,
+     "run the command again with each advised setting, and measure it; this repeats its writes", 1},
+    {"allow-data-loss", KEY_ALLOW_DATA_LOSS, NULL, 0,
+     "let --verify also try synchronous_commit=off", 1},
+    {0},
+};
+
+static const struct argp argp = {
+    options,
+    parse_option,
+    "-- COMMAND [ARGUMENT...]",
+    "Run a command, watch the local backends that serve it, and report where their time went. "
+    "Exits with the command's status.",
+    (const struct argp_child[]){{&watch_argp, 0, "How:", 2},
+                                {&connection_argp, 0, "A connection, to name relation files:", 3},
+                                {0}},
+    NULL,
+    NULL,
+};
+
+int run_main(int argc, char **argv)
+{
+    struct run_arguments arguments = {
+        .watch.session = {.command = "run", .selection.own_clients = true}};
+    g_autoptr(GError) error = NULL;
+    struct recording *recording;
+    struct session *session;
+    struct command command;
+    int status;
+
+    parse_arguments(&argp, argc, argv, ARGP_IN_ORDER, &arguments);
+    signals_install();
+    if (!(session = watch_start(&arguments.watch, &error)))
+        return say_failure(error);
+    recording = command_watch(&command, &(struct command_options){.argv = arguments.argv}, session,
+                              arguments.watch.limit_ns, &error);
+    if (recording)
+        putchar('\n');
+    status = recording ? watch_report(&arguments.watch, recording, "text") : say_failure(error);
+    if (arguments.verify && command.status)
+        say("nothing is verified, since the command failed");
+    else if (arguments.verify && status == STATUS_DONE)
+        status =
+            verify_advice(&arguments.watch, arguments.argv, recording, arguments.allow_data_loss);
+    recording_free(recording);
+    session_free(session);
+    return command.status ? command.status : status;
+}

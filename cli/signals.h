@@ -1,0 +1,19 @@
+/* Ctrl-C and its kin ask for a tidy stop. Nothing set up here reaches a command that we start. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Catches SIGINT, SIGTERM and SIGHUP, and raises the limit on open files. */
+void signals_install(void);
+
+/* In a child, before exec: puts everything back as it was when we started. */
+void signals_restore(void);
+
+/* The first signal that asked us to stop, or zero. */
+int signals_stop_requested(void);
+
+/*
+ * The latest such signal since the last call that a process sent, or zero. One from the terminal is
+ * left out, since it has reached the whole process group.
+ */
+int signals_take_unshared(void);

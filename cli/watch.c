@@ -1,0 +1,88 @@
+#include "cli/watch.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "reports/figures.h"
+#include "reports/formats.h"
+
+#define REDRAW_NS (250 * NS_PER_MS)
+#define ERASE_LINE "\r\033[K"
+
+struct session *watch_start(const struct watch_arguments *arguments, GError **error)
+{
+    struct session *session = session_start(&arguments->session, error);
+
+    if (session && arguments->session.engine == ENGINE_AUTO)
+        say("%s", session_engine_reason(session));
+    return session;
+}
+
+/* A terminal that is paused, or that another job has, must not hold us up. */
+static bool can_draw(void)
+{
+    pid_t foreground = tcgetpgrp(STDERR_FILENO);
+
+    return isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0 &&
+           (foreground < 0 || foreground == getpgrp()) &&
+           poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) > 0;
+}
+
+static void draw_progress(const struct session *session, uint64_t elapsed_ns)
+{
+    struct session_progress progress = session_progress(session);
+    g_autoptr(GString) line = g_string_new(NULL);
+    struct winsize size = {0};
+
+    g_string_printf(line, "%.0f s, %u backend%s, %s transactions", (double)elapsed_ns / 1e9,
+                    progress.backends, plural(progress.backends), COUNT(progress.transactions));
+    if (progress.largest != ROW_NONE)
+        g_string_append_printf(line, " (%s/s), %s %s", AMOUNT(progress.per_second),
+                               row_name(progress.largest), PERCENT(progress.share));
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    /* The cursor goes back, so that a command's own output replaces the line. */
+    fprintf(stderr, ERASE_LINE "%.*s\r", (size.ws_col ? size.ws_col : 80) - 1, line->str);
+}
+
+struct recording *watch_until(struct session *session, uint64_t limit_ns, watch_condition *done,
+                              void *context, GError **error)
+{
+    uint64_t start_ns = clock_now_ns(), draw_ns = REDRAW_NS;
+    bool ok = true, drawn = false;
+
+    while (ok && !done(context, session)) {
+        uint64_t elapsed_ns = clock_now_ns() - start_ns, pause_ns = session_pause_ns(session);
+
+        if (limit_ns != NO_TIME_LIMIT && elapsed_ns >= limit_ns)
+            break;
+        if (limit_ns != NO_TIME_LIMIT)
+            pause_ns = MIN(pause_ns, limit_ns - elapsed_ns);
+        if (elapsed_ns >= draw_ns) {
+            draw_ns = elapsed_ns + REDRAW_NS;
+            if (can_draw()) {
+                draw_progress(session, elapsed_ns);
+                drawn = true;
+            }
+        }
+        nanosleep(&(struct timespec){.tv_nsec = (long)pause_ns}, NULL);
+        ok = session_step(session, error);
+    }
+    if (drawn && can_draw())
+        fputs(ERASE_LINE, stderr);
+    return ok ? session_finish(session, error) : NULL;
+}
+
+int watch_report(const struct watch_arguments *arguments, const struct recording *recording,
+                 const char *format)
+{
+    g_autoptr(GError) error = NULL;
+    int status;
+
+    if (!format_named(format)->write(stdout, recording, &(struct report_options){0}, &error))
+        return say_failure(error);
+    status = finish_output();
+    if (arguments->session.output)
+        say("the recording is in %s", arguments->session.output);
+    return status;
+}

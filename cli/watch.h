@@ -1,0 +1,18 @@
+/* The loop that attach, run and demo share, with its progress line. */
+#pragma once
+
+#include "cli/arguments.h"
+
+/* Starts a session, and says which engine `auto` took. */
+struct session *watch_start(const struct watch_arguments *arguments, GError **error);
+
+/* Asked after each step whether to stop. */
+typedef bool watch_condition(void *context, struct session *session);
+
+/* Watches until `done` says so or `limit_ns` has passed, and finishes the session. */
+struct recording *watch_until(struct session *session, uint64_t limit_ns, watch_condition *done,
+                              void *context, GError **error);
+
+/* Prints the recording on standard output in that format. Returns the exit status. */
+int watch_report(const struct watch_arguments *arguments, const struct recording *recording,
+                 const char *format);

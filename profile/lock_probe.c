@@ -1,0 +1,42 @@
+#include "profile/lock_probe.h"
+
+#include "attach/locks.h"
+#include "base/clock.h"
+#include "profile/roster.h"
+
+#define BACKENDS_A_POLL 16
+#define MOST_NAMED_HOLDERS 200
+
+/* Nothing is read from a process that the user did not choose: its PID is all that is kept. */
+static void note_unwatched(struct books *books, pid_t holder, uint64_t weight_ns)
+{
+    struct group *waiters = books_group(books, NULL);
+    char name[32] = "other processes";
+    struct item *item;
+
+    if (holder == LOCK_HOLDER_PREPARED)
+        g_strlcpy(name, PREPARED_HOLDER, sizeof name);
+    else if (waiters->total.tally.items[ITEM_HOLDER].length < MOST_NAMED_HOLDERS)
+        g_snprintf(name, sizeof name, UNWATCHED_HOLDER_PREFIX "%d", holder);
+    item = tally_item(&waiters->interval, ITEM_HOLDER, g_intern_string(name), ROW_NONE);
+    item->count++;
+    item->ns += weight_ns;
+}
+
+void lock_probe_run(struct lock_probe *probe, const GArray *backends, struct ledger *ledger,
+                    struct books *books)
+{
+    uint64_t now_ns = clock_now_ns(), elapsed_ns = probe->last_ns ? now_ns - probe->last_ns : 0;
+    unsigned count = MIN(backends->len, BACKENDS_A_POLL);
+
+    probe->last_ns = now_ns;
+    for (unsigned i = 0; elapsed_ns && i < count; i++) {
+        const struct roster_backend *waiter =
+            &g_array_index(backends, struct roster_backend, probe->next++ % backends->len);
+        uint64_t time_ns = clock_now_ns(), weight_ns = elapsed_ns * backends->len / count;
+        pid_t holder = lock_find_root_holder(waiter->server, waiter->pid);
+
+        if (holder && !ledger_lock_wait(ledger, holder, time_ns, weight_ns))
+            note_unwatched(books, holder, weight_ns);
+    }
+}

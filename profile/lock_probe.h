@@ -1,0 +1,17 @@
+/*
+ * Finds out who holds the locks that are waited for. A wait event does not say, so a few backends
+ * are looked up in the lock table at each poll, in turn. The ledger then notes what the holder was
+ * doing at that moment. This is a sample, and so gives shares and not totals.
+ */
+#pragma once
+
+#include "profile/ledger.h"
+
+struct lock_probe {
+    uint64_t last_ns;
+    unsigned next; /* whose turn it is */
+};
+
+/* `backends` is from roster_backends. */
+void lock_probe_run(struct lock_probe *probe, const GArray *backends, struct ledger *ledger,
+                    struct books *books);

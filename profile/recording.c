@@ -1,0 +1,108 @@
+#include "profile/recording.h"
+
+static void free_sheet(void *data)
+{
+    struct sheet *sheet = data;
+
+    tally_clear(&sheet->tally);
+    g_ptr_array_unref(sheet->statements);
+    g_free(sheet);
+}
+
+static void clear_stack(void *stack)
+{
+    g_ptr_array_unref(((struct sampled_stack *)stack)->frames);
+}
+
+static void clear_transaction(void *transaction)
+{
+    g_array_unref(((struct recorded_transaction *)transaction)->steps);
+}
+
+struct recording *recording_new(void)
+{
+    struct recording *recording = g_new(struct recording, 1);
+
+    *recording = (struct recording){
+        .facts = run_facts_unknown(),
+        .intervals = g_ptr_array_new(),
+        .helper_intervals = g_ptr_array_new(),
+        .backends = g_ptr_array_new(),
+        .statements = g_ptr_array_new(),
+        .kinds = g_ptr_array_new(),
+        .helpers = g_ptr_array_new(),
+        .stacks = g_array_new(false, false, sizeof(struct sampled_stack)),
+        .slowest = g_array_new(false, false, sizeof(struct recorded_transaction)),
+        .notes = g_ptr_array_new(),
+        .settings = g_hash_table_new(g_str_hash, g_str_equal),
+        .relations = g_hash_table_new(g_str_hash, g_str_equal),
+        .symbol_packages = g_hash_table_new(g_str_hash, g_str_equal),
+        .sheets = g_hash_table_new_full(NULL, NULL, NULL, free_sheet),
+        .frames = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+    };
+    g_array_set_clear_func(recording->stacks, clear_stack);
+    g_array_set_clear_func(recording->slowest, clear_transaction);
+    return recording;
+}
+
+void recording_free(struct recording *recording)
+{
+    if (!recording)
+        return;
+    run_facts_clear(&recording->facts);
+    g_ptr_array_unref(recording->intervals);
+    g_ptr_array_unref(recording->helper_intervals);
+    g_ptr_array_unref(recording->backends);
+    g_ptr_array_unref(recording->statements);
+    g_ptr_array_unref(recording->kinds);
+    g_ptr_array_unref(recording->helpers);
+    g_array_unref(recording->stacks);
+    g_array_unref(recording->slowest);
+    histogram_clear(&recording->commits_per_flush);
+    histogram_clear(&recording->flush_ns);
+    g_ptr_array_unref(recording->notes);
+    g_hash_table_destroy(recording->settings);
+    g_hash_table_destroy(recording->relations);
+    g_hash_table_destroy(recording->symbol_packages);
+    g_hash_table_destroy(recording->sheets);
+    g_hash_table_destroy(recording->frames);
+    if (recording->owns_database)
+        database_free(recording->database);
+    g_free(recording);
+}
+
+static GPtrArray *list_for(const struct recording *recording, const char *type)
+{
+    const struct {
+        const char *type;
+        GPtrArray *list;
+    } lists[] = {
+        {"interval", recording->intervals}, {"helper_interval", recording->helper_intervals},
+        {"backend", recording->backends},   {"statement", recording->statements},
+        {"kind", recording->kinds},         {"helper", recording->helpers},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        if (g_strcmp0(lists[i].type, type) == 0)
+            return lists[i].list;
+    return NULL;
+}
+
+struct sheet *recording_add_sheet(struct recording *recording, int64_t id, const char *type)
+{
+    GPtrArray *list = list_for(recording, type);
+    struct sheet *sheet;
+
+    if ((!list && g_strcmp0(type, "total") != 0) ||
+        g_hash_table_contains(recording->sheets, GSIZE_TO_POINTER(id)))
+        return NULL;
+    sheet = g_new(struct sheet, 1);
+    *sheet = (struct sheet){.load = {UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN},
+                            .statements = g_ptr_array_new()};
+    g_hash_table_insert(recording->sheets, GSIZE_TO_POINTER(id), sheet);
+    if (list)
+        g_ptr_array_add(list, sheet);
+    else
+        recording->total = &sheet->tally;
+    return sheet;
+}

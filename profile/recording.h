@@ -1,0 +1,82 @@
+/*
+ * A recording, read into memory: all that reports ever see. The file is untrusted, so its strings
+ * are made printable, and whatever refers to something that is not there is dropped.
+ */
+#pragma once
+
+#include "attach/machine.h"
+#include "profile/database.h"
+#include "profile/schema.h"
+#include "profile/tally.h"
+#include "tracer/sampler.h"
+
+/* A stored tally, and what it is of. Strings are interned. */
+struct sheet {
+    const char *name; /* a statement's text, a kind's statements, a type of helper; else NULL */
+    uint64_t start_ns, end_ns;
+    struct tally tally;
+    struct machine_load load; /* an interval's */
+    int64_t pid;              /* a backend's; zero for the sheet that stands for the rest */
+    const char *database, *user, *application;
+    GPtrArray *statements; /* a kind's, as sheets */
+};
+
+struct sampled_stack {
+    const struct sheet *statement;
+    const char *phase;
+    GPtrArray *frames; /* of struct frame, innermost first; never empty */
+    uint64_t samples;
+};
+
+struct recorded_step {
+    uint64_t offset_ns, ns;
+    const struct sheet *statement; /* that starts here; NULL for a call */
+    const char *call, *file, *wait;
+    enum row row;
+};
+
+struct recorded_transaction {
+    int64_t pid;
+    int aborted; /* or UNKNOWN */
+    const struct sheet *kind;
+    uint64_t start_ns, latency_ns, calls, wal_bytes, samples;
+    uint64_t row_ns[ROW_COUNT];
+    GArray *steps; /* of struct recorded_step; NULL unless it is among the slowest */
+};
+
+struct recording {
+    struct run_facts facts;
+    struct tally *total;
+    /* Of struct sheet. Intervals and backends are in order of time; the rest, busiest first. */
+    GPtrArray *intervals, *helper_intervals, *backends, *statements, *kinds, *helpers;
+    GArray *stacks;  /* of struct sampled_stack */
+    GArray *slowest; /* of struct recorded_transaction, slowest first */
+    struct histogram commits_per_flush, flush_ns;
+    GPtrArray *notes;
+    GHashTable *settings, *relations, *symbol_packages; /* strings by string */
+
+    GHashTable *sheets, *frames; /* by id; these own them */
+    struct database *database;
+    bool owns_database;
+};
+
+/* An empty one, for a reader or a test to fill. */
+struct recording *recording_new(void);
+void recording_free(struct recording *recording);
+
+/* Adds an empty sheet to the list for `type`, as the scopes table spells it. NULL if unknown. */
+struct sheet *recording_add_sheet(struct recording *recording, int64_t id, const char *type);
+
+/* `every_item` also reads the calls and files of each interval and backend. */
+struct recording *recording_open(const char *path, bool every_item, GError **error);
+
+/* As recording_open. `database` must outlive it, and `name` is for errors. */
+struct recording *recording_read(struct database *database, const char *name, bool every_item,
+                                 GError **error);
+
+/* Goes through the rows that --transactions kept, in the order in which they ended. */
+typedef void transaction_handler(void *context, const struct recorded_transaction *transaction);
+bool recording_each_transaction(const struct recording *recording, transaction_handler *handler,
+                                void *context, GError **error);
+
+#define SHEET_AT(list, i) ((const struct sheet *)g_ptr_array_index(list, i))

@@ -1,0 +1,372 @@
+#include "profile/roster.h"
+
+#include "attach/backend.h"
+#include "attach/open_files.h"
+#include "attach/process.h"
+#include "base/clock.h"
+
+/* Start-up takes a few hundred calls. A process that makes this many never will finish it. */
+#define MOST_HELD_EVENTS 5000
+
+/* Longer than events of a process that was let go can still arrive. */
+#define REMEMBER_REJECTED_NS (5 * NS_PER_S)
+
+enum standing {
+    HELD,
+    ADMITTED,
+    REJECTED,
+};
+
+struct member {
+    pid_t pid;
+    int server;
+    enum standing standing;
+    uint64_t since_ns; /* its events', or for one that was not born here a time just before */
+    uint64_t rejected_ns;
+    bool is_backend, is_named;
+    GPtrArray *held;
+};
+
+struct inherited_file {
+    int fd, flags;
+    char *path;
+};
+
+struct roster {
+    struct roster_options options;
+    struct engine *engine;
+    struct ledger *ledger;
+    GHashTable *members; /* by PID */
+    GArray *backends;
+    GPtrArray *inherited; /* for each server, an array of its postmaster's open files */
+    unsigned named;       /* of those named by PID, how many are left */
+};
+
+static void free_member(void *data)
+{
+    struct member *member = data;
+
+    g_clear_pointer(&member->held, g_ptr_array_unref);
+    g_free(member);
+}
+
+static const struct server *server_at(const struct roster *roster, int index)
+{
+    return roster->options.servers->pdata[index];
+}
+
+static struct member *find_member(const struct roster *roster, pid_t pid)
+{
+    return g_hash_table_lookup(roster->members, GINT_TO_POINTER(pid));
+}
+
+static void remove_member(struct roster *roster, struct member *member)
+{
+    for (guint i = 0; member->is_backend && i < roster->backends->len; i++) {
+        if (g_array_index(roster->backends, struct roster_backend, i).pid == member->pid) {
+            g_array_remove_index_fast(roster->backends, i);
+            roster->options.listener.left(roster->options.listener.context, member->pid);
+            break;
+        }
+    }
+    roster->named -= member->is_named;
+    ledger_remove(roster->ledger, member->pid);
+    g_hash_table_remove(roster->members, GINT_TO_POINTER(member->pid));
+}
+
+static struct member *add_member(struct roster *roster, pid_t pid, int server, uint64_t since_ns)
+{
+    struct member *member = find_member(roster, pid);
+
+    if (member)
+        remove_member(roster, member);
+    member = g_new(struct member, 1);
+    *member = (struct member){.pid = pid, .server = server, .since_ns = since_ns};
+    g_hash_table_insert(roster->members, GINT_TO_POINTER(pid), member);
+    return member;
+}
+
+struct file_owner {
+    struct ledger *ledger;
+    pid_t pid;
+};
+
+static void set_file(void *context, int fd, const char *path, int flags)
+{
+    const struct file_owner *owner = context;
+
+    ledger_set_file(owner->ledger, owner->pid, fd, path, flags);
+}
+
+static void read_open_files(struct roster *roster, pid_t pid)
+{
+    open_files_list(pid, set_file, &(struct file_owner){roster->ledger, pid});
+}
+
+static const char *name_wait(const void *server, uint32_t wait_event)
+{
+    return server_wait_name(server, wait_event);
+}
+
+static void admit(struct roster *roster, struct member *member, const struct pg_identity *identity)
+{
+    const struct server *server = server_at(roster, member->server);
+    struct roster_backend backend = {member->pid, server};
+    /* A helper that is asked for by its PID is the subject, and gets a budget. */
+    bool is_backend = member->is_named || server_is_client_backend(server, identity);
+    struct process_facts facts = {is_backend ? NULL : server_process_type(server, identity),
+                                  identity, server->layout.wait_event_base != 0, name_wait, server};
+
+    member->standing = ADMITTED;
+    member->is_backend = is_backend;
+    ledger_add(roster->ledger, member->pid, &facts);
+    if (is_backend) {
+        g_array_append_val(roster->backends, backend);
+        roster->options.listener.joined(roster->options.listener.context, &backend);
+    }
+}
+
+static void reject(struct roster *roster, struct member *member)
+{
+    member->standing = REJECTED;
+    member->rejected_ns = clock_now_ns();
+    g_clear_pointer(&member->held, g_ptr_array_unref);
+    roster->engine->ops->forget(roster->engine, member->pid);
+}
+
+static bool is_wanted(const struct roster *roster, int server, pid_t pid,
+                      const struct pg_identity *identity)
+{
+    if (!server_is_client_backend(server_at(roster, server), identity))
+        return roster->options.with_helpers;
+    return selection_matches(roster->options.selection, identity) &&
+           !(roster->options.never && process_inner_pid(pid) == roster->options.never);
+}
+
+static void decide(struct roster *roster, struct member *member, const struct event *event)
+{
+    struct pg_identity identity = *(const struct pg_identity *)event_payload(event);
+    const GArray *inherited = roster->inherited->pdata[member->server];
+    g_autoptr(GPtrArray) held = g_steal_pointer(&member->held);
+
+    if (!(event->process_flags & PROCESS_OWN_CLIENT) &&
+        !is_wanted(roster, member->server, member->pid, &identity)) {
+        reject(roster, member);
+        return;
+    }
+    admit(roster, member, &identity);
+    for (guint i = 0; i < inherited->len; i++) {
+        const struct inherited_file *file = &g_array_index(inherited, struct inherited_file, i);
+
+        ledger_set_file(roster->ledger, member->pid, file->fd, file->path, file->flags);
+    }
+    for (guint i = 0; i < held->len; i++)
+        ledger_event(roster->ledger, held->pdata[i]);
+}
+
+static void on_event(void *context, const struct event *event)
+{
+    struct roster *roster = context;
+    struct member *member = find_member(roster, event->pid);
+
+    if (event->process_flags & PROCESS_BORN && (!member || event->since_ns > member->since_ns)) {
+        member = add_member(roster, event->pid, event->server, event->since_ns);
+        member->held = g_ptr_array_new_with_free_func(g_free);
+    }
+    if (!member || event->since_ns < member->since_ns)
+        return;
+    if (member->standing == ADMITTED) {
+        if (!ledger_event(roster->ledger, event))
+            read_open_files(roster, member->pid);
+    } else if (member->standing == HELD && event->type == EVENT_IDENTITY) {
+        decide(roster, member, event);
+    } else if (member->standing == HELD) {
+        g_ptr_array_add(member->held, g_memdup2(event, sizeof *event + event->payload_bytes));
+        if (member->held->len > MOST_HELD_EVENTS)
+            reject(roster, member);
+    }
+    if (event->type == EVENT_EXIT)
+        remove_member(roster, member);
+}
+
+bool roster_poll(struct roster *roster, enum poll_depth depth, GError **error)
+{
+    return roster->engine->ops->poll(roster->engine, depth, on_event, roster, error);
+}
+
+/* Fails with no error for a process that has gone. */
+static bool watch(struct roster *roster, int server, pid_t pid, const struct pg_identity *identity,
+                  bool is_named, GError **error)
+{
+    uint64_t before_ns = clock_now_ns();
+    struct member *member;
+
+    if (!roster->engine->ops->watch(roster->engine, server, pid, error))
+        return false;
+    member = add_member(roster, pid, server, before_ns);
+    member->is_named = is_named;
+    roster->named += is_named;
+    admit(roster, member, identity);
+    read_open_files(roster, pid);
+    return true;
+}
+
+static bool watch_named(struct roster *roster, GError **error)
+{
+    const GArray *pids = roster->options.selection->pids;
+
+    for (guint i = 0; pids && i < pids->len; i++) {
+        pid_t pid = g_array_index(pids, pid_t, i), postmaster;
+        struct pg_identity identity = {0};
+        guint server = 0;
+
+        if (find_member(roster, pid))
+            continue;
+        if (!server_postmaster_of(pid, &postmaster, error))
+            return false;
+        while (server + 1 < roster->options.servers->len &&
+               server_at(roster, (int)server)->postmaster != postmaster)
+            server++;
+        backend_identify(&server_at(roster, (int)server)->layout, pid, &identity);
+        if (!watch(roster, (int)server, pid, &identity, true, error))
+            return *error ? false : failed(error, "process %d has just exited", pid);
+    }
+    return true;
+}
+
+static void warn(const struct roster *roster, const char *consequence, const GError *error)
+{
+    g_autofree char *sentence = g_strdup_printf("%s: %s.", consequence, error->message);
+
+    roster->options.listener.warn(roster->options.listener.context, sentence);
+}
+
+static void watch_children(struct roster *roster, int server)
+{
+    g_autoptr(GArray) children = server_list_children(server_at(roster, server));
+
+    for (guint i = 0; i < children->len; i++) {
+        pid_t pid = g_array_index(children, pid_t, i);
+        const struct member *member = find_member(roster, pid);
+        g_autoptr(GError) error = NULL;
+        struct pg_identity identity;
+
+        if ((!member || member->standing == REJECTED) &&
+            backend_identify(&server_at(roster, server)->layout, pid, &identity) &&
+            is_wanted(roster, server, pid, &identity) &&
+            !watch(roster, server, pid, &identity, false, &error) && error)
+            warn(roster, "A process is left out", error);
+    }
+}
+
+static gboolean is_long_rejected(void *pid G_GNUC_UNUSED, void *data, void *now_ns)
+{
+    const struct member *member = data;
+
+    return member->standing == REJECTED &&
+           member->rejected_ns + REMEMBER_REJECTED_NS < *(uint64_t *)now_ns;
+}
+
+void roster_rescan(struct roster *roster)
+{
+    uint64_t now_ns = clock_now_ns();
+
+    g_hash_table_foreach_remove(roster->members, is_long_rejected, &now_ns);
+    if (!selection_is_by_identity(roster->options.selection))
+        return;
+    for (guint i = 0; i < roster->options.servers->len; i++)
+        watch_children(roster, (int)i);
+}
+
+static void inherit_file(void *files, int fd, const char *path, int flags)
+{
+    g_array_append_vals(files, &(struct inherited_file){fd, flags, g_strdup(path)}, 1);
+}
+
+static void clear_inherited(void *file)
+{
+    g_free(((struct inherited_file *)file)->path);
+}
+
+static bool add_servers(struct roster *roster, GError **error)
+{
+    for (guint i = 0; i < roster->options.servers->len; i++) {
+        GArray *files = g_array_new(false, false, sizeof(struct inherited_file));
+
+        g_array_set_clear_func(files, clear_inherited);
+        g_ptr_array_add(roster->inherited, files);
+        open_files_list(server_at(roster, (int)i)->postmaster, inherit_file, files);
+        if (roster->engine->ops->add_server(roster->engine, server_at(roster, (int)i), error) < 0)
+            return false;
+    }
+    return true;
+}
+
+/* Of several servers, one that cannot be followed may well not be the one that matters. */
+static bool follow_servers(struct roster *roster, GError **error)
+{
+    guint count = roster->options.servers->len, followed = 0;
+
+    if (selection_names_pids(roster->options.selection) && !roster->options.with_helpers)
+        return true;
+    for (guint i = 0; i < count; i++) {
+        g_autoptr(GError) refusal = NULL;
+
+        if (roster->engine->ops->follow(roster->engine, (int)i,
+                                        server_at(roster, (int)i)->postmaster, &refusal)) {
+            watch_children(roster, (int)i);
+            followed++;
+            continue;
+        }
+        if (!refusal)
+            set_error(&refusal, "the server has just stopped; start it again");
+        if (!followed && i + 1 == count)
+            return failed(error, "%s", refusal->message);
+        warn(roster, "A server is left out", refusal);
+    }
+    return true;
+}
+
+struct roster *roster_new(const struct roster_options *options, struct engine *engine,
+                          struct ledger *ledger, GError **error)
+{
+    struct roster *roster = g_new(struct roster, 1);
+
+    *roster = (struct roster){
+        .options = *options,
+        .engine = engine,
+        .ledger = ledger,
+        .members = g_hash_table_new_full(NULL, NULL, NULL, free_member),
+        .backends = g_array_new(false, false, sizeof(struct roster_backend)),
+        .inherited = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
+    };
+    if (add_servers(roster, error) && watch_named(roster, error) && follow_servers(roster, error))
+        return roster;
+    roster_free(roster);
+    return NULL;
+}
+
+void roster_free(struct roster *roster)
+{
+    if (!roster)
+        return;
+    g_hash_table_destroy(roster->members);
+    g_array_unref(roster->backends);
+    g_ptr_array_unref(roster->inherited);
+    g_free(roster);
+}
+
+bool roster_is_finished(const struct roster *roster)
+{
+    if (selection_names_pids(roster->options.selection))
+        return roster->named == 0;
+    for (guint i = 0; !roster->backends->len && i < roster->options.servers->len; i++)
+        if (process_check(server_at(roster, (int)i)->postmaster, NULL))
+            return false;
+    return !roster->backends->len;
+}
+
+const GArray *roster_backends(const struct roster *roster)
+{
+    return roster->backends;
+}

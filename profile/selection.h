@@ -1,0 +1,28 @@
+/* Which backends the user has asked for, and the servers that they belong to. */
+#pragma once
+
+#include "attach/server.h"
+
+struct selection {
+    GArray *pids;         /* named one by one; NULL or empty for none */
+    const char *data_dir; /* NULL for any server */
+    bool all;
+    const char *application, *database, *user; /* each NULL for any */
+    bool own_clients;                          /* those that serve a descendant of ours */
+};
+
+bool selection_names_pids(const struct selection *selection);
+
+/* Whether it takes backends by who they are, and so both those there now and those to come. */
+bool selection_is_by_identity(const struct selection *selection);
+
+bool selection_matches(const struct selection *selection, const struct pg_identity *identity);
+
+/*
+ * The servers to look at, as struct server, which the array owns. Fails if there is none, or if a
+ * named PID is not a backend or helper that we may trace.
+ */
+GPtrArray *selection_open_servers(const struct selection *selection, GError **error);
+
+/* Says, in `error`, that nothing was found to watch, and what to try. */
+void selection_explain_no_match(const struct selection *selection, GError **error);

@@ -1,0 +1,395 @@
+#include "profile/session.h"
+
+#include "attach/backend.h"
+#include "attach/peer.h"
+#include "attach/process.h"
+#include "profile/lock_probe.h"
+#include "profile/roster.h"
+#include "profile/sampling.h"
+
+/* Rewriting every backend and statement is most of the recorder's work. */
+#define DETAILS_EVERY_NS (5 * NS_PER_S)
+#define RESCAN_EVERY_NS NS_PER_S
+
+struct session {
+    const struct session_options *options;
+    GPtrArray *servers;
+    struct catalog *catalog;
+    struct recorder *recorder;
+    struct engine *engine;
+    char *engine_reason;
+    struct books *books;
+    struct ledger *ledger;
+    struct roster *roster;
+    struct sampling *sampling;
+    struct machine *machine;
+    struct lock_probe lock_probe;
+    struct run_facts facts;
+    const struct server *server; /* of the first backend, and the one that the facts describe */
+    uint64_t origin_ns, interval_start_ns, interval_due_ns, details_due_ns, rescan_due_ns;
+    uint64_t cpu_at_start_ns;
+    struct session_progress progress;
+};
+
+static uint64_t own_cpu_ns(void)
+{
+    struct timespec used;
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
+static void write_settings(struct session *session, const struct server *server, pid_t pid)
+{
+    g_autoptr(GHashTable) settings = backend_settings(server, pid);
+
+    recorder_write_settings(session->recorder, settings);
+}
+
+static void on_warning(void *context, const char *sentence)
+{
+    recorder_add_note(((struct session *)context)->recorder, sentence);
+}
+
+static void on_joined(void *context, const struct roster_backend *backend)
+{
+    struct session *session = context;
+    const struct server *server = backend->server;
+
+    sampling_add(session->sampling, backend->pid);
+    if (session->server) {
+        if (server != session->server)
+            on_warning(session, "The backends belong to more than one server, and are added up; "
+                                "-D PGDATA chooses one.");
+        return;
+    }
+    session->server = server;
+    session->facts.server_version = g_strdup(server->version);
+    session->facts.data_dir = g_strdup(server->data_dir);
+    session->facts.counts_transactions = server->layout.next_xact_id != 0;
+    for (guint i = 0; i < server->gaps->len; i++)
+        on_warning(session, server->gaps->pdata[i]);
+    write_settings(session, server, server->postmaster);
+    write_settings(session, server, backend->pid); /* which may have set its own */
+    session->machine =
+        machine_new(process_check(backend->pid, NULL) ? backend->pid : server->postmaster);
+    session->facts.cores = machine_cores(session->machine);
+    session->facts.quota_millicores = machine_quota_millicores(session->machine);
+}
+
+static void on_left(void *context, pid_t pid)
+{
+    sampling_remove(((struct session *)context)->sampling, pid);
+}
+
+static bool start_engine(struct session *session, GError **error)
+{
+    const struct selection *selection = &session->options->selection;
+    enum engine_choice choice = session->options->engine;
+    g_autoptr(GError) refusal = NULL;
+
+    if (choice != ENGINE_PTRACE &&
+        (session->engine = bpf_engine_new(selection->own_clients, &refusal))) {
+        session->engine_reason =
+            g_strdup("engine bpf, since the kernel allows it and it costs least");
+        return true;
+    }
+    if (choice == ENGINE_BPF)
+        return failed(error, "cannot use the bpf engine: %s", refusal->message);
+    if (choice == ENGINE_AUTO && selection_is_by_identity(selection))
+        return failed(error,
+                      "cannot use the bpf engine: %s. The other engine slows every backend that it "
+                      "watches, so for a whole server it must be asked for: --engine ptrace",
+                      refusal->message);
+    session->engine_reason = g_strdup_printf(
+        "engine ptrace, since bpf is not available: %s. Warning: ptrace stops the backends at each "
+        "call, which slows fast transactions",
+        refusal ? refusal->message : "it was not asked for");
+    session->engine = ptrace_engine_new(selection->own_clients, error);
+    return session->engine != NULL;
+}
+
+static bool connect_catalog(struct session *session, GError **error)
+{
+    const struct connection_options *to = &session->options->connection;
+
+    if (to->host || to->port || to->user || to->database)
+        return (session->catalog = catalog_connect(to, error)) != NULL;
+    return true;
+}
+
+static bool start_roster(struct session *session, GError **error)
+{
+    const struct session_options *options = session->options;
+    /* Under ptrace a watched process pays dearly, so PIDs that are named are all that is touched.
+     */
+    bool with_helpers = !options->calls_only && (session->engine->ops->is_cheap ||
+                                                 !selection_names_pids(&options->selection));
+    struct roster_options roster = {
+        .selection = &options->selection,
+        .servers = session->servers,
+        .with_helpers = with_helpers,
+        .never = session->catalog ? catalog_backend_pid(session->catalog) : 0,
+        .listener = {on_joined, on_left, on_warning, session},
+    };
+
+    session->facts.watches_helpers = with_helpers;
+    session->roster = roster_new(&roster, session->engine, session->ledger, error);
+    return session->roster != NULL;
+}
+
+static void update_facts(struct session *session)
+{
+    struct run_facts *facts = &session->facts;
+    const struct books *books = session->books;
+
+    facts->duration_ns = (int64_t)(books->last_ns - session->origin_ns);
+    facts->most_backends = MAX(books->most_serving, books->backends_seen > 0);
+    facts->backends_seen = books->backends_seen;
+    facts->own_cpu_ns = (int64_t)(own_cpu_ns() - session->cpu_at_start_ns);
+    facts->counts_aborts = session->engine->counts_aborts;
+    facts->lost_events = (int64_t)session->engine->ops->lost(session->engine);
+    sampling_update_facts(session->sampling, facts);
+}
+
+static bool write_first_facts(struct session *session, GError **error)
+{
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    struct run_facts *facts = &session->facts;
+
+    facts->tool_version = g_strdup(PGTXPROF_VERSION);
+    facts->engine = g_strdup(session->engine->ops->name);
+    facts->command = g_strdup(session->options->command);
+    facts->started_at = g_date_time_format(now, "%FT%TZ");
+    facts->complete = false;
+    facts->keeps_transactions = session->options->keep_transactions;
+    if (!session->engine->measures_queue)
+        on_warning(session, "This kernel keeps no scheduler statistics (CONFIG_SCHED_INFO), so "
+                            "time spent waiting for a CPU is in the other rows.");
+    session->cpu_at_start_ns = own_cpu_ns();
+    update_facts(session);
+    recorder_write_totals(session->recorder, session->books, facts);
+    return recorder_commit(session->recorder, false, error);
+}
+
+struct session *session_start(const struct session_options *options, GError **error)
+{
+    struct session *session = g_new0(struct session, 1);
+
+    session->options = options;
+    session->facts = run_facts_unknown();
+    session->books = books_new(options->keep_transactions);
+    session->ledger = ledger_new(session->books);
+    session->progress.largest = ROW_NONE;
+    if ((session->servers = selection_open_servers(&options->selection, error)) &&
+        (session->recorder = recorder_new(options->output, error)) &&
+        connect_catalog(session, error) && start_engine(session, error) &&
+        (session->sampling =
+             sampling_new(options->calls_only ? 0 : options->sample_hz, session->recorder)) &&
+        start_roster(session, error) && write_first_facts(session, error) &&
+        roster_poll(session->roster, POLL_ALL, error) && session_step(session, error))
+        return session;
+    session->books->backends_seen = 0;
+    session_free(session);
+    return NULL;
+}
+
+static void let_go(struct session *session)
+{
+    g_clear_pointer(&session->roster, roster_free);
+    g_clear_pointer(&session->engine, engine_free);
+    g_clear_pointer(&session->ledger, ledger_free);
+}
+
+void session_free(struct session *session)
+{
+    if (!session)
+        return;
+    let_go(session);
+    recorder_free(session->recorder, session->books->backends_seen > 0);
+    sampling_free(session->sampling);
+    machine_free(session->machine);
+    books_free(session->books);
+    catalog_free(session->catalog);
+    g_clear_pointer(&session->servers, g_ptr_array_unref);
+    run_facts_clear(&session->facts);
+    g_free(session->engine_reason);
+    g_free(session);
+}
+
+const char *session_engine_reason(const struct session *session)
+{
+    return session->engine_reason;
+}
+
+/* The processes whose want of a CPU could hold the backends up. */
+static void find_clients(struct session *session)
+{
+    enum {
+        MOST_ASKED = 32
+    };
+    const GArray *backends = roster_backends(session->roster);
+    guint count = MIN(backends->len, MOST_ASKED);
+    g_autoptr(GArray) pids = g_array_new(false, false, sizeof(pid_t));
+    g_autoptr(GArray) clients = NULL;
+
+    for (guint i = 0; i < count; i++)
+        g_array_append_val(
+            pids, g_array_index(backends, struct roster_backend, i * backends->len / count).pid);
+    clients = peer_list_clients(pids, session->server->postmaster);
+    machine_add_clients(session->machine, clients);
+}
+
+/* Time is counted from the first backend, however long the command takes to connect. */
+static bool start_first_interval(struct session *session, GError **error)
+{
+    if (!roster_poll(session->roster, POLL_ALL, error))
+        return false;
+    for (guint i = 1; i < session->books->groups->len; i++)
+        tally_reset(&((struct group *)session->books->groups->pdata[i])->interval);
+    session->origin_ns = session->interval_start_ns = session->books->first_ns;
+    session->interval_due_ns = session->origin_ns + session->options->interval_ns;
+    recorder_set_origin(session->recorder, session->origin_ns);
+    find_clients(session);
+    return true;
+}
+
+static void note_progress(struct session *session, uint64_t now_ns)
+{
+    const struct tally *interval = &books_group(session->books, NULL)->interval;
+    struct session_progress *progress = &session->progress;
+
+    progress->per_second = (double)interval->counts[COUNT_TRANSACTIONS] * NS_PER_S /
+                           (double)(now_ns - session->interval_start_ns);
+    progress->largest = tally_largest_row(interval, false);
+    if (progress->largest != ROW_NONE)
+        progress->share =
+            (double)interval->row_ns[progress->largest] / (double)tally_total_ns(interval);
+}
+
+static void close_interval(struct session *session)
+{
+    uint64_t now_ns = clock_now_ns();
+    struct machine_load load = machine_measure(session->machine);
+    const GArray *backends = roster_backends(session->roster);
+
+    note_progress(session, now_ns);
+    recorder_add_interval(session->recorder, session->books, session->interval_start_ns, now_ns,
+                          &load);
+    ledger_close_interval(session->ledger);
+    session->interval_start_ns = now_ns;
+    while (session->interval_due_ns < now_ns + session->options->interval_ns / 2)
+        session->interval_due_ns += session->options->interval_ns;
+    update_facts(session);
+    recorder_write_totals(session->recorder, session->books, &session->facts);
+    if (now_ns < session->details_due_ns)
+        return;
+    session->details_due_ns = now_ns + DETAILS_EVERY_NS;
+    recorder_write_details(session->recorder, session->books);
+    if (backends->len) {
+        const struct roster_backend *any = &g_array_index(backends, struct roster_backend, 0);
+
+        write_settings(session, any->server, any->pid);
+    }
+    find_clients(session);
+}
+
+static bool step(struct session *session, GError **error)
+{
+    uint64_t now_ns = clock_now_ns();
+    bool closes = session->origin_ns && now_ns >= session->interval_due_ns;
+
+    if (!session->options->calls_only)
+        lock_probe_run(&session->lock_probe, roster_backends(session->roster), session->ledger,
+                       session->books);
+    sampling_poll(session->sampling, session->ledger);
+    if (!roster_poll(session->roster, closes ? POLL_QUIET : POLL_FINISHED, error))
+        return false;
+    if (!session->origin_ns && session->books->first_ns && !start_first_interval(session, error))
+        return false;
+    if (session->origin_ns)
+        recorder_add_transactions(session->recorder, session->books);
+    if (closes)
+        close_interval(session);
+    if (now_ns >= session->rescan_due_ns) {
+        session->rescan_due_ns = now_ns + RESCAN_EVERY_NS;
+        roster_rescan(session->roster);
+    }
+    return !closes || recorder_commit(session->recorder, false, error);
+}
+
+bool session_step(struct session *session, GError **error)
+{
+    if (step(session, error))
+        return true;
+    let_go(session); /* a tracer that nobody reads would slow the server for nothing */
+    return false;
+}
+
+uint64_t session_pause_ns(const struct session *session)
+{
+    uint64_t now_ns = clock_now_ns();
+
+    if (!session->origin_ns)
+        return SESSION_STEP_NS;
+    return session->interval_due_ns > now_ns
+               ? MIN(session->interval_due_ns - now_ns, SESSION_STEP_NS)
+               : 0;
+}
+
+bool session_is_over(const struct session *session)
+{
+    return roster_is_finished(session->roster);
+}
+
+struct session_progress session_progress(const struct session *session)
+{
+    const struct group *group = books_group(session->books, NULL);
+    struct session_progress progress = session->progress;
+
+    progress.backends = roster_backends(session->roster)->len;
+    progress.transactions =
+        group->total.tally.counts[COUNT_TRANSACTIONS] + group->interval.counts[COUNT_TRANSACTIONS];
+    return progress;
+}
+
+static void name_relations(struct session *session)
+{
+    g_autoptr(GPtrArray) paths = g_ptr_array_new();
+    g_autoptr(GHashTable) names = NULL;
+    g_autoptr(GError) error = NULL;
+    g_autofree char *note = NULL;
+
+    ITEMS_FOREACH (file, &books_group(session->books, NULL)->total.tally, ITEM_FILE)
+        if (file->group == FILE_RELATION)
+            g_ptr_array_add(paths, (void *)file->name);
+    if (!server_has_child(session->server, catalog_backend_pid(session->catalog)))
+        set_error(&error, "the connection is to another server, or goes through a pooler");
+    else if ((names = catalog_name_files(session->catalog, paths, &error)))
+        recorder_write_relations(session->recorder, names);
+    if (error)
+        on_warning(session, note = g_strdup_printf("Relations are not named: %s.", error->message));
+}
+
+struct recording *session_finish(struct session *session, GError **error)
+{
+    if (!session_step(session, error) || !roster_poll(session->roster, POLL_ALL, error))
+        return NULL;
+    if (!session->origin_ns) {
+        session->books->backends_seen = 0;
+        selection_explain_no_match(&session->options->selection, error);
+        return NULL;
+    }
+    close_interval(session);
+    let_go(session);
+    if (session->catalog)
+        name_relations(session);
+    sampling_note_packages(session->sampling, session->books);
+    session->facts.complete = true;
+    recorder_add_transactions(session->recorder, session->books);
+    recorder_write_details(session->recorder, session->books);
+    recorder_write_totals(session->recorder, session->books, &session->facts);
+    if (!recorder_commit(session->recorder, true, error))
+        return NULL;
+    return recording_read(recorder_database(session->recorder), "the recording", false, error);
+}

@@ -1,0 +1,62 @@
+/* One run of the profiler, from attaching to a finished recording. */
+#pragma once
+
+#include "attach/catalog.h"
+#include "base/clock.h"
+#include "profile/recording.h"
+#include "profile/selection.h"
+
+/* The engines' buffers hold many times what arrives in this time. */
+#define SESSION_STEP_NS (20 * NS_PER_MS)
+
+enum engine_choice {
+    ENGINE_AUTO,
+    ENGINE_BPF,
+    ENGINE_PTRACE,
+};
+
+struct session_options {
+    const char *command; /* the subcommand, for the record */
+    struct selection selection;
+    enum engine_choice engine;
+    const char *output; /* NULL keeps the recording in memory */
+    uint64_t interval_ns;
+    unsigned sample_hz; /* zero for none */
+    bool keep_transactions;
+    bool calls_only;                      /* nothing but the chosen backends' calls is wanted */
+    struct connection_options connection; /* all NULL for none */
+};
+
+struct session_progress {
+    unsigned backends;
+    uint64_t transactions;
+    double per_second; /* these three are of the last interval */
+    enum row largest;
+    double share;
+};
+
+struct session;
+
+/* Attaches. After a failure nothing is traced and no file is left. `options` must outlive it. */
+struct session *session_start(const struct session_options *options, GError **error);
+
+/* The recording stays if any backend was watched. */
+void session_free(struct session *session);
+
+/* Which engine was taken and why, as a sentence. */
+const char *session_engine_reason(const struct session *session);
+
+/* Takes in what has happened. After a failure the server is let go, and only session_free is left.
+ */
+bool session_step(struct session *session, GError **error);
+
+/* How long to wait before the next step: SESSION_STEP_NS, or less near the end of an interval. */
+uint64_t session_pause_ns(const struct session *session);
+
+/* Whether nothing is left to watch. */
+bool session_is_over(const struct session *session);
+
+struct session_progress session_progress(const struct session *session);
+
+/* Lets the server go, completes the recording and reads it back. Fails if nothing was watched. */
+struct recording *session_finish(struct session *session, GError **error);

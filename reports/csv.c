@@ -1,0 +1,46 @@
+/* A line for each transaction, as RFC 4180 has it. */
+#include "reports/formats.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void write_text_cell(FILE *out, const char *text)
+{
+    /* A spreadsheet would run a cell that starts with one of these. */
+    fputs(*text && strchr("=+-@", text[strspn(text, " ")]) ? "\"'" : "\"", out);
+    for (; *text; text++) {
+        if (*text == '"')
+            fputc('"', out);
+        fputc(*text, out);
+    }
+    fputc('"', out);
+}
+
+static void write_line(void *out, const struct recorded_transaction *transaction)
+{
+    static const char *const aborted[] = {"", "0", "1"};
+
+    fprintf(out, "%.6f,%" PRId64 ",%.3f,%s,%" PRIu64 ",%" PRIu64 ",%" PRIu64,
+            (double)transaction->start_ns / 1e9, transaction->pid,
+            (double)transaction->latency_ns / 1e3, aborted[transaction->aborted - UNKNOWN],
+            transaction->calls, transaction->wal_bytes, transaction->samples);
+    for (enum row row = 0; row < ROW_COUNT; row++)
+        fprintf(out, transaction->row_ns[row] ? ",%.3f" : ",%.0f",
+                (double)transaction->row_ns[row] / 1e3);
+    fputc(',', out);
+    write_text_cell(out, transaction->kind ? transaction->kind->name : "");
+    fputc('\n', out);
+}
+
+bool write_csv(FILE *out, const struct recording *recording,
+               const struct report_options *options G_GNUC_UNUSED, GError **error)
+{
+    if (recording->facts.keeps_transactions <= 0)
+        return failed(error, "the recording has no row for each transaction, which csv prints; "
+                             "record with --transactions");
+    fputs("start_s,pid,latency_us,aborted,calls,wal_bytes,samples", out);
+    for (enum row row = 0; row < ROW_COUNT; row++)
+        fprintf(out, ",%s_us", row_name(row));
+    fputs(",statements\n", out);
+    return recording_each_transaction(recording, write_line, out, error);
+}

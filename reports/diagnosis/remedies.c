@@ -1,0 +1,348 @@
+#include "reports/diagnosis/remedies.h"
+
+#include <math.h>
+#include <string.h>
+
+#define FEWEST_SAMPLES 50
+#define LONGEST_LOCAL_ROUND_TRIP_NS 500e3
+
+/* What waking on a cold CPU can add to a transaction, and the sleep that makes a CPU cold. */
+#define COLD_PENALTY_NS 300e3
+#define COOLING_NS 500e3
+
+#define NAME(trial, ...)                                                                           \
+    g_snprintf((trial)->what_if->change, sizeof(trial)->what_if->change, __VA_ARGS__)
+
+static double by_outlook(const struct trial *trial, double low, double likely, double high)
+{
+    return trial->outlook == OUTLOOK_LOW ? low : trial->outlook == OUTLOOK_LIKELY ? likely : high;
+}
+
+/*
+ * Work that follows a sleep runs several times slower than the same work in a tight loop. This is
+ * the share of today's work that remains once the backend no longer sleeps before it.
+ */
+static double warmed(const struct situation *situation, const struct trial *trial)
+{
+    const struct model *now = &situation->now;
+    double asleep_ns = model_commit_ns(now) * (now->serial ? now->clients : 1);
+    double penalty_ns = fmin(now->work_ns, COLD_PENALTY_NS) * fmin(asleep_ns / COOLING_NS, 1);
+
+    return 1 - penalty_ns / now->work_ns * by_outlook(trial, 0, 0.65, 0.9);
+}
+
+static void scale_work(struct model *model, double factor)
+{
+    model->work_ns *= factor;
+    model->cpu_ns *= factor;
+    model->client_rate /= factor;
+}
+
+static double share_of_rows(const struct situation *situation, enum row first, enum row last)
+{
+    double share = 0;
+
+    for (enum row row = first; row <= last; row++)
+        share += row_busy_share(situation->recording->total, row);
+    return share;
+}
+
+static bool is_commit_bound(const struct situation *situation)
+{
+    enum row cause = situation->verdict->cause;
+
+    if (situation->now.serial)
+        return cause != ROW_NONE && row_is_commit(cause) && cause != ROW_WAL_INIT;
+    /* With every core busy, a commit that waited less would only queue for longer. */
+    return situation->verdict->busy != ROW_CPU_QUEUE &&
+           (situation->now.flush_ns > 0 || situation->now.standby_ns > 0) &&
+           share_of_rows(situation, ROW_WAL_SYNC, ROW_REPLICATION) -
+                   share_of_rows(situation, ROW_WAL_INIT, ROW_WAL_INIT) >=
+               0.25;
+}
+
+/* Whether nearly every write is an INSERT ... VALUES that touches no existing row. */
+static bool only_inserts(const struct recording *recording)
+{
+    uint64_t inserts = 0;
+
+    for (guint i = 0; i < recording->statements->len; i++) {
+        const struct sheet *statement = SHEET_AT(recording->statements, i);
+
+        if (g_ascii_strncasecmp(statement->name, "insert", strlen("insert")) == 0 &&
+            strcasestr(statement->name, "values") && !strcasestr(statement->name, "on conflict"))
+            inserts += statement->tally.counts[COUNT_WRITES];
+    }
+    return inserts && inserts * 10 >= recording->total->counts[COUNT_WRITES] * 9;
+}
+
+/* Whether transactions do little but write, so that several could be made one. */
+static bool only_writes(const struct tally *total)
+{
+    enum {
+        BEGIN_AND_COMMIT = 2
+    };
+
+    return count_per_transaction(total, COUNT_WRITES) >= 0.9 &&
+           count_per_transaction(total, COUNT_EXECUTIONS) <=
+               1.1 * count_per_transaction(total, COUNT_WRITES) + BEGIN_AND_COMMIT;
+}
+
+static bool batch(const struct situation *situation, struct trial *trial, double rows)
+{
+    const struct tally *total = situation->recording->total;
+
+    if (!is_commit_bound(situation) || situation->now.serial || !only_writes(total) ||
+        count_per_transaction(total, COUNT_WRITES) > 1.5 ||
+        (situation->now.clients > 1 && !only_inserts(situation->recording)))
+        return false;
+    NAME(trial, "%.0f rows a transaction", rows);
+    trial->rows = rows;
+    /* The first statement still follows a sleep. BEGIN and COMMIT cost about as much as one. */
+    scale_work(&trial->model, 1 + rows * warmed(situation, trial));
+    return true;
+}
+
+static bool batch_10(const struct situation *situation, struct trial *trial)
+{
+    return batch(situation, trial, 10);
+}
+
+static bool batch_100(const struct situation *situation, struct trial *trial)
+{
+    return batch(situation, trial, 100);
+}
+
+static bool copy(const struct situation *situation, struct trial *trial)
+{
+    enum {
+        ROWS = 1000
+    };
+    const struct tally *total = situation->recording->total;
+    double inserts = count_per_transaction(total, COUNT_WRITES), each_ns = row_ns(total, ROW_CPU);
+
+    if (situation->now.serial || !only_writes(total) || !only_inserts(situation->recording) ||
+        inserts > ROWS || situation->verdict->cause == ROW_WAL_INIT)
+        return false;
+    /* What a row costs outside the backend's own computing goes, unless the client is thinking. */
+    if (row_ns(total, ROW_CLIENT) > inserts * LONGEST_LOCAL_ROUND_TRIP_NS ||
+        row_busy_share(total, ROW_SLEEP) > 0.05)
+        return false;
+    for (enum row row = ROW_DATA_READ; row <= ROW_LWLOCK; row++)
+        each_ns += row_ns(total, row);
+    NAME(trial, "COPY, %d rows at a time", ROWS);
+    trial->rows = ROWS / inserts;
+    trial->is_floor = true;
+    trial->model.work_ns += trial->rows * each_ns;
+    trial->model.cpu_ns += trial->rows * each_ns;
+    return true;
+}
+
+static bool pipeline(const struct situation *situation, struct trial *trial)
+{
+    const struct tally *total = situation->recording->total;
+    double trips = count_per_transaction(total, COUNT_ROUND_TRIPS);
+    double waiting_ns = row_ns(total, ROW_CLIENT), saved_ns;
+    bool is_local = !isnan(cpu_use_of(situation->recording).clients);
+
+    /* A local client that takes long is working, which no pipeline would spare it. */
+    if (trips < 1.9 || row_busy_share(total, ROW_CLIENT) < 0.15 ||
+        (is_local && waiting_ns / (trips - 1) > LONGEST_LOCAL_ROUND_TRIP_NS))
+        return false;
+    NAME(trial, "pipelining");
+    trial->what_if->needs = "statements that do not wait on each other's results";
+    saved_ns = (waiting_ns + row_ns(total, ROW_NETWORK) * (1 - 1 / trips)) *
+                   by_outlook(trial, is_local ? 0.5 : 0, 0.9, 1) +
+               row_ns(total, ROW_CPU) * by_outlook(trial, 0, 0.1, 0.4);
+    scale_work(&trial->model, 1 - saved_ns / situation->now.work_ns);
+    return true;
+}
+
+static bool more_clients(const struct situation *situation, struct trial *trial)
+{
+    const struct recording *recording = situation->recording;
+    const struct model *now = &situation->now;
+    enum row cause = situation->verdict->cause;
+    bool waits = is_commit_bound(situation) || cause == ROW_CLIENT || cause == ROW_SLEEP;
+
+    if (now->serial || row_busy_share(recording->total, ROW_LOCK) > 0.05 ||
+        row_busy_share(recording->total, ROW_CPU_QUEUE) > 0.2 || !(waits || cause == ROW_CPU))
+        return false;
+    /* A few clients give no sign of whether more would want the same rows. */
+    if (recording->total->counts[COUNT_WRITES] && now->clients < 4 && !only_inserts(recording))
+        return false;
+    trial->model.clients = waits ? fmax(2 * now->clients, 8) : floor(now->cores);
+    if (trial->model.clients <= now->clients)
+        return false;
+    NAME(trial, "%.0f clients", trial->model.clients);
+    trial->what_if->needs = "work that can be done side by side";
+    /* Busier CPUs are warmer, and clients that shared a flush before need not wake for their own.
+     */
+    trial->model.cpu_ns *= warmed(situation, trial) * by_outlook(trial, 1.15, 1, 1);
+    trial->model.client_rate /= warmed(situation, trial);
+    trial->model.flush_ns *= by_outlook(trial, 1.1, 1, 0.9);
+    return true;
+}
+
+static bool fewer_clients(const struct situation *situation, struct trial *trial)
+{
+    const struct model *now = &situation->now;
+    bool crowded =
+        situation->verdict->busy == ROW_CPU_QUEUE && situation->verdict->cause == ROW_CPU;
+
+    if (!crowded || now->clients < 3 * now->cores)
+        return false;
+    /* Enough to keep each core busy while some are between turns on it. */
+    trial->model.clients =
+        ceil(now->cores * (now->work_ns + model_commit_ns(now)) / now->cpu_ns) + ceil(now->cores);
+    if (trial->model.clients > now->clients / 2)
+        return false;
+    NAME(trial, "%.0f clients", trial->model.clients);
+    trial->what_if->needs = "a pool that queues the rest; it shortens latency, and little else";
+    trial->model.cpu_ns *= by_outlook(trial, 1.1, 1, 0.85);
+    return true;
+}
+
+static bool may_have_standby(const struct recording *recording)
+{
+    const char *names = setting(recording, "synchronous_standby_names");
+
+    return !names || *names || recording->total->row_ns[ROW_REPLICATION];
+}
+
+static bool asynchronous_commit(const struct situation *situation, struct trial *trial)
+{
+    enum {
+        DELAYS_AT_RISK = 3
+    }; /* the WAL writer's worst case */
+    const struct recording *recording = situation->recording;
+    double at_risk_s = DELAYS_AT_RISK * setting_number(recording, "wal_writer_delay") / 1000;
+    struct what_if *what_if = trial->what_if;
+    char amount[40] = "the last";
+
+    if (!is_commit_bound(situation))
+        return false;
+    NAME(trial, "synchronous_commit=off");
+    if (at_risk_s > 0)
+        g_snprintf(amount, sizeof amount, "up to %.3g s of", at_risk_s);
+    g_snprintf(what_if->cost, sizeof what_if->cost, "a crash loses %s commits%s", amount,
+               may_have_standby(recording)
+                   ? ", and a failover to a synchronous standby can lose acknowledged commits"
+                   : "");
+    what_if->is_session_setting = what_if->weakens_durability = true;
+    scale_work(&trial->model, warmed(situation, trial));
+    trial->model.cpu_ns *= by_outlook(trial, 1, 0.8, 0.5); /* the flush's own, and the wake-ups */
+    trial->model.flushing = trial->model.standby_ns = 0;
+    trial->is_floor = situation->now.serial; /* the lock will be held for far less than a cycle */
+    return true;
+}
+
+static bool add_commit_delay(const struct situation *situation, struct trial *trial)
+{
+    const struct model *now = &situation->now;
+    double siblings = setting_number(situation->recording, "commit_siblings");
+    /* The delay has to last until the clients that the last flush released are back. */
+    double regroup_ns = now->work_ns + now->clients * now->cpu_ns / fmin(now->cores, 2);
+    double delay_us = ceil(regroup_ns / 100e3) * 100, gathered;
+
+    if (situation->verdict->cause != ROW_WAL_SYNC || situation->verdict->busy != ROW_WAL_WAIT ||
+        now->delay_ns > 0 || now->flushing < 0.9 || !(now->clients >= 2 * siblings + 2) ||
+        regroup_ns > 0.4 * now->flush_ns)
+        return false;
+    NAME(trial, "commit_delay=%.0f", delay_us);
+    trial->what_if->is_session_setting = true;
+    trial->what_if->needs = "a superuser to set it";
+    /* All then share each flush, where before there were two groups in turn. */
+    gathered = by_outlook(trial, 0.7, 0.9, 1);
+    trial->model.flushing = 0;
+    trial->model.standby_ns += (now->flush_ns + delay_us * 1e3 + 60e3) / gathered - now->work_ns;
+    return true;
+}
+
+static bool drop_commit_delay(const struct situation *situation, struct trial *trial)
+{
+    const struct model *now = &situation->now;
+
+    if (!(now->delay_ns > 0) || !is_commit_bound(situation) ||
+        (group_commit_of(situation->recording).commits_per_flush > 1.5 &&
+         now->delay_ns < 2 * now->flush_ns))
+        return false;
+    NAME(trial, "commit_delay=0");
+    trial->what_if->is_session_setting = true;
+    trial->what_if->needs = "a superuser to set it";
+    trial->model.delay_ns = 0;
+    if (now->flush_ns < COOLING_NS) {
+        scale_work(&trial->model, warmed(situation, trial));
+        trial->model.flush_ns *= by_outlook(trial, 1, 0.6, 0.2);
+    }
+    return true;
+}
+
+static bool faster_flush(const struct situation *situation, struct trial *trial)
+{
+    double sync_ns = group_commit_of(situation->recording).flush_ns;
+
+    if (!is_commit_bound(situation) || !(situation->now.flush_ns > 0) ||
+        (situation->verdict->cause != ROW_WAL_SYNC &&
+         share_of_rows(situation, ROW_WAL_SYNC, ROW_WAL_SYNC) < 0.25))
+        return false;
+    NAME(trial, "a flush twice as fast");
+    trial->what_if->needs = "a faster device for pg_wal";
+    trial->model.flush_ns -= sync_ns / 2;
+    scale_work(&trial->model, by_outlook(trial, 1, 0.9, 0.6));
+    return true;
+}
+
+static bool prepare(const struct situation *situation, struct trial *trial)
+{
+    const struct recording *recording = situation->recording;
+    const struct tally *total = recording->total;
+    double share = phase_share(total, "parse") + phase_share(total, "plan");
+    double saved_ns =
+        share * per_transaction(total, on_cpu_ns(total)) * by_outlook(trial, 0.5, 0.9, 1.2);
+
+    /* Statements that are each run once or twice gain nothing from a cached plan. */
+    if (total->counts[COUNT_SAMPLES] < FEWEST_SAMPLES || share < 0.15 ||
+        total->counts[COUNT_EXECUTIONS] < 10 * (uint64_t)recording->statements->len ||
+        situation->verdict->busy == ROW_CONNECT)
+        return false;
+    NAME(trial, "prepared statements");
+    trial->model.work_ns = fmax(trial->model.work_ns - saved_ns, 0.1 * trial->model.work_ns);
+    trial->model.cpu_ns = fmax(trial->model.cpu_ns - saved_ns, 0.1 * trial->model.cpu_ns);
+    return true;
+}
+
+static bool pooler(const struct situation *situation, struct trial *trial)
+{
+    const struct recording *recording = situation->recording;
+    const struct tally *total = recording->total;
+
+    if (row_busy_share(total, ROW_CONNECT) < 0.2 ||
+        (double)recording->facts.backends_seen < 5 * situation->now.clients)
+        return false;
+    NAME(trial, "a connection pooler");
+    /* A backend that is kept also has its caches filled, and nothing here says what that saves. */
+    trial->is_floor = true;
+    trial->model.cpu_ns =
+        fmax(trial->model.cpu_ns - per_transaction(total, total->row_ns[ROW_CONNECT] -
+                                                              total->blocked_ns[ROW_CONNECT]),
+             row_ns(total, ROW_CPU));
+    trial->model.connect_ns = 0;
+    return true;
+}
+
+const struct remedy remedies[] = {
+    {batch_10, false},
+    {batch_100, false},
+    {copy, false},
+    {pipeline, true},
+    {more_clients, false},
+    {fewer_clients, true},
+    {asynchronous_commit, true},
+    {add_commit_delay, false},
+    {drop_commit_delay, true},
+    {faster_flush, true},
+    {prepare, true},
+    {pooler, false},
+    {NULL, false},
+};

@@ -1,0 +1,55 @@
+#include "reports/diagnosis/verdict.h"
+
+#include "reports/diagnosis/causes.h"
+#include "reports/diagnosis/evidence.h"
+
+/* Follows the waits from `row`, saying what each rule finds. */
+static enum row follow(const struct recording *recording, enum row row, GString *says)
+{
+    bool visited[ROW_COUNT] = {false};
+
+    for (bool first = true;; first = false) {
+        enum row next = cause_explain(recording, row, first, says);
+
+        visited[row] = true;
+        if (next == ROW_NONE || visited[next])
+            return row;
+        row = next;
+    }
+}
+
+static void append_heading(const struct verdict *verdict, GString *summary)
+{
+    g_string_append(summary, verdict->bottleneck == ROW_IDLE ? "Mostly idle. Bottleneck when busy: "
+                                                             : "Bottleneck: ");
+    g_string_append(summary, row_title(verdict->busy));
+    if (verdict->cause != verdict->busy)
+        g_string_append_printf(summary, ", caused by %s", row_title(verdict->cause));
+    g_string_append_c(summary, '.');
+}
+
+struct verdict verdict_of(const struct recording *recording)
+{
+    const struct tally *total = recording->total;
+    struct verdict verdict = {tally_largest_row(total, false), tally_largest_row(total, true),
+                              ROW_NONE, NULL};
+    g_autoptr(GString) findings = g_string_new(NULL);
+    GString *summary = g_string_new(NULL);
+
+    if (verdict.bottleneck == ROW_NONE) {
+        g_string_append(summary, "No verdict: the recording ends before its first interval.");
+    } else if (!total->counts[COUNT_TRANSACTIONS] && verdict.bottleneck == ROW_IDLE &&
+               row_share(total, ROW_IDLE) > 0.9995) {
+        verdict.busy = ROW_NONE; /* the microseconds that attaching itself costs */
+        g_string_append(summary,
+                        "Idle: no transaction ran. The server is waiting for its clients.");
+    } else {
+        verdict.cause = follow(recording, verdict.busy, findings);
+        append_heading(&verdict, summary);
+        g_string_append(summary, findings->str);
+        if (verdict.bottleneck == ROW_IDLE)
+            cause_explain(recording, ROW_IDLE, true, summary);
+    }
+    verdict.summary = g_string_free(summary, false);
+    return verdict;
+}

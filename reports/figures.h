@@ -1,0 +1,44 @@
+/* Numbers as a reader wants them. A figure is a value, so that a printf can take several. */
+#pragma once
+
+#include <glib.h>
+
+struct figure {
+    char text[32];
+};
+
+/* Three digits and a unit: "5.12 ms", "98 us". NaN is "-", here and below. */
+struct figure figure_time(double ns);
+
+/* "1,870" */
+struct figure figure_count(double count);
+
+/* "0.05", "1.00", "16.2", "1,870": for rates and averages. */
+struct figure figure_amount(double amount);
+
+/* Two digits, "2,800": for estimates. */
+struct figure figure_rough(double amount);
+
+/* "95.8%" and "96%". */
+struct figure figure_share(double fraction);
+struct figure figure_percent(double fraction);
+
+/* "8.0 kB" */
+struct figure figure_bytes(double bytes);
+
+#define TIME(ns) (figure_time((double)(ns)).text)
+#define COUNT(count) (figure_count((double)(count)).text)
+#define AMOUNT(amount) (figure_amount((double)(amount)).text)
+#define ROUGH(amount) (figure_rough((double)(amount)).text)
+#define SHARE(fraction) (figure_share(fraction).text)
+#define PERCENT(fraction) (figure_percent(fraction).text)
+#define BYTES(bytes) (figure_bytes((double)(bytes)).text)
+
+/* "s" unless the count is one. */
+static inline const char *plural(double count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* NaN where there is nothing to divide by. */
+double ratio(double part, double whole);

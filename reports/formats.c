@@ -1,0 +1,18 @@
+#include "reports/formats.h"
+
+const struct format formats[] = {
+    {"text", "the verdict and its evidence", write_text, false},
+    {"json", "everything, as one object", write_json, true},
+    {"syscalls", "the columns of strace -c -w", write_syscalls, false},
+    {"folded", "CPU stacks, for flame-graph tools", write_folded, false},
+    {"csv", "a line for each transaction; needs --transactions", write_csv, false},
+    {NULL, NULL, NULL, false},
+};
+
+const struct format *format_named(const char *name)
+{
+    for (const struct format *format = formats; format->name; format++)
+        if (g_ascii_strcasecmp(format->name, name) == 0)
+            return format;
+    return NULL;
+}

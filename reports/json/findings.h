@@ -1,0 +1,12 @@
+/* The diagnosis, as JSON. */
+#pragma once
+
+#include <jansson.h>
+
+#include "reports/diagnosis/tail.h"
+
+json_t *json_tail(struct tail tail);
+
+/* Sets verdict, warnings, tail, what_if, over_time, group_commit, lock_holders and machine. */
+struct recording;
+void json_add_findings(json_t *report, const struct recording *recording);

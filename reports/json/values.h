@@ -1,0 +1,30 @@
+/* JSON for the parts that a report repeats. What is unknown becomes null. */
+#pragma once
+
+#include <jansson.h>
+
+#include "reports/measures.h"
+
+json_t *json_figure(double value);
+json_t *json_us(double ns);
+json_t *json_known(int64_t value); /* null if negative */
+json_t *json_text(const char *text);
+json_t *json_row(enum row row);
+
+/* {count, aborted, per_second, latency_us: {p50, p99, max}}, over `seconds`. */
+json_t *json_transactions(const struct recording *recording, const struct tally *tally,
+                          double seconds);
+
+/* Sets budget, waits and syscalls in `object`, and returns it. */
+json_t *json_add_time(json_t *object, const struct tally *tally);
+
+json_t *json_files(const struct recording *recording, const struct tally *tally);
+json_t *json_wal(const struct tally *tally);
+
+/* {PHASE: share} */
+json_t *json_phases(const struct tally *tally);
+
+/* An array of what `each` makes of the sheets in a list. */
+typedef json_t *sheet_encoder(const struct recording *recording, const struct sheet *sheet);
+json_t *json_sheets(const struct recording *recording, const GPtrArray *sheets,
+                    sheet_encoder *each);

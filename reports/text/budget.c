@@ -1,0 +1,98 @@
+/* Where the time goes: by row, by call and by file. */
+#include "reports/text/sections.h"
+
+#define BAR_COLUMNS 30
+#define ITEMISED_FROM 0.1 /* of the busy time */
+#define SHOWN_FROM 0.0005
+
+static void print_part(const struct text_report *report, const char *name, uint64_t ns)
+{
+    fputs("    ", report->out);
+    page_cell(report->out, name, 24);
+    fprintf(report->out, "%9s\n", TIME(text_each(report, ns)));
+}
+
+static void itemise(const struct text_report *report, enum row row)
+{
+    const struct tally *total = report->total;
+    unsigned shown = 0;
+
+    if (row_is_io(row)) {
+        print_part(report, "blocked (the device)", total->blocked_ns[row]);
+        print_part(report, "on the CPU (page cache)", total->row_ns[row] - total->blocked_ns[row]);
+    } else if (row != ROW_IDLE && row != ROW_CLIENT) {
+        ITEMS_FOREACH (wait, total, ITEM_WAIT)
+            if (wait->group == row && (shown++ < 3 || report->full))
+                print_part(report, wait->name, wait->ns);
+    }
+}
+
+void text_budget(const struct text_report *report)
+{
+    const struct tally *total = report->total;
+    bool mostly_idle = report->diagnosis->verdict.bottleneck == ROW_IDLE;
+    enum row rows[ROW_COUNT];
+    unsigned count = rows_by_size(total->row_ns, rows);
+
+    if (count)
+        fprintf(report->out, "\n%-28s%9s%8s%s\n", "where the time goes", text_each_heading(report),
+                "share", mostly_idle ? "  of busy" : "");
+    for (unsigned i = 0; i < count; i++) {
+        enum row row = rows[i];
+        bool busy = row != ROW_IDLE && row != ROW_TRACER;
+
+        if (!report->full && row_busy_share(total, row) < SHOWN_FROM)
+            continue;
+        fprintf(report->out, "  %-26s%9s%8s", row_name(row),
+                TIME(text_each(report, total->row_ns[row])), SHARE(row_share(total, row)));
+        if (mostly_idle && busy)
+            fprintf(report->out, "%9s", SHARE(row_busy_share(total, row)));
+        if (mostly_idle)
+            page_bar(report->out, busy ? row_busy_share(total, row) : 0, BAR_COLUMNS - 6);
+        else
+            page_bar(report->out, row_share(total, row), BAR_COLUMNS);
+        if (report->full || row_busy_share(total, row) >= ITEMISED_FROM)
+            itemise(report, row);
+    }
+}
+
+void text_calls(const struct text_report *report)
+{
+    const struct items *calls = &report->total->items[ITEM_CALL];
+    unsigned lines = text_lines(report, calls->length, 6);
+
+    if (lines)
+        fprintf(report->out, "\n%-18s%9s%12s%10s%10s%10s%8s\n", "system call",
+                text_each_heading(report), "calls", "errors", "p50", "p99", "share");
+    for (unsigned i = 0; i < lines; i++) {
+        const struct item *call = &calls->at[i];
+
+        fputs("  ", report->out);
+        page_cell(report->out, call->name, 16);
+        fprintf(report->out, "%9s%12s%10s%10s%10s%8s\n", AMOUNT(text_each(report, call->count)),
+                COUNT(call->count), COUNT(call->errors),
+                TIME(histogram_percentile(&call->durations, 0.5)),
+                TIME(histogram_percentile(&call->durations, 0.99)),
+                SHARE(ratio(call->ns, tally_total_ns(report->total))));
+    }
+    if (lines < calls->length)
+        fprintf(report->out, "  and %u more, which report --full lists\n", calls->length - lines);
+}
+
+void text_files(const struct text_report *report)
+{
+    const struct items *files = &report->total->items[ITEM_FILE];
+
+    for (unsigned i = 0; i < text_lines(report, files->length, 4); i++) {
+        const struct item *file = &files->at[i];
+
+        if (!report->full && ratio(file->ns, tally_busy_ns(report->total)) < 0.01)
+            break;
+        if (i == 0)
+            fprintf(report->out, "\n%-44s%12s%11s%10s\n", "file", "calls", "bytes", "time");
+        fputs("  ", report->out);
+        page_cell(report->out, file_label(report->recording, file->name), 42);
+        fprintf(report->out, "%12s%11s%10s\n", COUNT(file->count), BYTES(file->bytes),
+                TIME(file->ns));
+    }
+}

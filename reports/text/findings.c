@@ -1,0 +1,129 @@
+/* What the diagnosis adds to the verdict: advice, lock holders, group commit and the tail. */
+#include "reports/text/sections.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "reports/text/expectation.h"
+
+char *text_expectation(const struct what_if *what_if)
+{
+    const char *unit = strcmp(what_if->unit, "rows") == 0 ? " rows" : "";
+
+    if (isnan(what_if->per_second))
+        return g_strdup_printf("latency %s", TIME(what_if->latency_ns));
+    if (isnan(what_if->high))
+        return g_strdup_printf("at least %s%s/s", ROUGH(what_if->low), unit);
+    return g_strdup_printf("%s%s/s (%s to %s)", ROUGH(what_if->per_second), unit,
+                           ROUGH(what_if->low), ROUGH(what_if->high));
+}
+
+void text_advice(const struct text_report *report)
+{
+    const GArray *advice = report->diagnosis->advice;
+    double latency_ns = mean_latency_ns(report->total);
+
+    if (advice->len && isnan(g_array_index(advice, struct what_if, 0).per_second))
+        fprintf(report->out, "\n%-30sexpected (the mean is now %s)\n", "what would help",
+                TIME(latency_ns));
+    else if (advice->len)
+        fprintf(report->out, "\n%-30sexpected\n", "what would help");
+    for (guint i = 0; i < advice->len; i++) {
+        const struct what_if *what_if = &g_array_index(advice, struct what_if, i);
+        g_autofree char *expected = text_expectation(what_if);
+
+        fprintf(report->out, "  %-28s%s", what_if->change, expected);
+        /* A remedy that leaves throughput much as it is was offered for its latency. */
+        if (what_if->low < throughput(report->recording) && what_if->latency_ns < latency_ns)
+            fprintf(report->out, ", latency %s", TIME(what_if->latency_ns));
+        fputc('\n', report->out);
+        if (what_if->weakens_durability)
+            page_paragraph(report->out, "      cost: ", "%s", what_if->cost);
+        if (what_if->needs && (report->full || what_if->is_session_setting))
+            page_paragraph(report->out, "      needs ", "%s", what_if->needs);
+    }
+    if (advice->len)
+        fputs("  Only a change that lists a cost weakens durability.\n", report->out);
+}
+
+void text_locks(const struct text_report *report)
+{
+    const struct items *holders = &report->total->items[ITEM_HOLDER];
+    double all_ns = 0;
+
+    if (!holders->length || (!report->full && row_busy_share(report->total, ROW_LOCK) < 0.02))
+        return;
+    ITEMS_FOREACH (holder, report->total, ITEM_HOLDER)
+        all_ns += (double)holder->ns;
+    fprintf(report->out, "\n%-23s%s\n", "lock holders were", "in");
+    for (unsigned i = 0; i < text_lines(report, holders->length, 4); i++) {
+        const struct item *holder = &holders->at[i];
+
+        fprintf(report->out, "  %4s  %-15s", PERCENT(ratio(holder->ns, all_ns)),
+                holder->group == ROW_NONE ? "not watched" : row_name(holder->group));
+        page_last_cell(report->out, holder->name, PAGE_COLUMNS - 23);
+    }
+}
+
+static void print_group_commit(const struct text_report *report, const struct group_commit *group)
+{
+    const struct histogram *commits = &report->recording->commits_per_flush;
+
+    if (group->commits_per_flush > 0)
+        page_paragraph(report->out, "  ", "Commits a flush: %s (p10 %s, p50 %s, p90 %s, max %s).",
+                       AMOUNT(group->commits_per_flush), COUNT(histogram_percentile(commits, 0.1)),
+                       COUNT(histogram_percentile(commits, 0.5)),
+                       COUNT(histogram_percentile(commits, 0.9)), COUNT(commits->max));
+    if (report->recording->facts.watches_helpers > 0)
+        page_paragraph(
+            report->out, "  ", "Flushes: %s by backends, %s by the WAL writer, %s by others.",
+            COUNT(group->by_backends), COUNT(group->by_wal_writer), COUNT(group->by_others));
+    page_paragraph(report->out, "  ", "A flush takes %s, and the WAL device was %s%s busy.",
+                   TIME(group->flush_ns), group->unseen > 0.05 ? "at least " : "",
+                   PERCENT(fmin(group->device_busy, 1)));
+}
+
+void text_commits(const struct text_report *report)
+{
+    const struct tally *total = report->total;
+    struct group_commit group = group_commit_of(report->recording);
+
+    if (!total->counts[COUNT_WAL_BYTES] || !total->counts[COUNT_TRANSACTIONS])
+        return;
+    fprintf(report->out, "\nWAL: %s, %s records and %s full-page images a transaction\n",
+            BYTES(count_per_transaction(total, COUNT_WAL_BYTES)),
+            AMOUNT(count_per_transaction(total, COUNT_WAL_RECORDS)),
+            AMOUNT(count_per_transaction(total, COUNT_FULL_PAGE_IMAGES)));
+    if (group.flush_ns > 0)
+        print_group_commit(report, &group);
+    if (group.unseen > 0.05)
+        page_paragraph(
+            report->out, "  ",
+            "%s of commits were flushed by processes that were not watched; attach --all "
+            "would show them.",
+            PERCENT(group.unseen));
+}
+
+void text_tail(const struct text_report *report)
+{
+    const struct tail *tail = &report->diagnosis->tail;
+    const GPtrArray *kinds = report->recording->kinds;
+
+    if (tail->cause == ROW_NONE)
+        return;
+    fputc('\n', report->out);
+    page_paragraph(
+        report->out, "tail: ", "the slowest 1%% take %s and the median %s; %s of the gap is %s.",
+        TIME(tail->tail_ns), TIME(tail->median_ns), TIME(tail->cause_ns), row_name(tail->cause));
+    if (kinds->len < 2 || SHEET_AT(kinds, 1)->tally.latency.count < TAIL_FEWEST_TRANSACTIONS)
+        return;
+    for (unsigned i = 0; i < text_lines(report, kinds->len, 5); i++) {
+        struct tail own = tail_of(&SHEET_AT(kinds, i)->tally);
+
+        if (own.cause == ROW_NONE)
+            continue;
+        fprintf(report->out, "  %9s against %-9s%-13s", TIME(own.tail_ns), TIME(own.median_ns),
+                row_name(own.cause));
+        page_last_cell(report->out, SHEET_AT(kinds, i)->name, PAGE_COLUMNS - 42);
+    }
+}

@@ -1,0 +1,71 @@
+/* The text report: the answer first, then the evidence, in 80 columns. */
+#include "reports/formats.h"
+
+#include "reports/text/sections.h"
+
+static void text_summary(const struct text_report *report)
+{
+    const struct recording *recording = report->recording;
+    const struct run_facts *facts = &recording->facts;
+    const struct histogram *latency = &report->total->latency;
+    double count = (double)report->total->counts[COUNT_TRANSACTIONS];
+    g_autoptr(GString) line = g_string_new(NULL);
+
+    page_paragraph(report->out, "", "%s", report->diagnosis->verdict.summary);
+    g_string_printf(line, "%s backend%s", COUNT(facts->most_backends),
+                    plural(facts->most_backends));
+    if (facts->backends_seen > facts->most_backends + 1)
+        g_string_append_printf(line, " at once (%s in all)", COUNT(facts->backends_seen));
+    g_string_append_printf(line, ", %s", TIME(duration_s(recording) * 1e9));
+    if (facts->counts_transactions)
+        g_string_append_printf(line, ", %s transaction%s (%s/s)", COUNT(count), plural(count),
+                               AMOUNT(throughput(recording)));
+    if (report->total->counts[COUNT_ABORTED])
+        g_string_append_printf(line, ", %s aborted", COUNT(report->total->counts[COUNT_ABORTED]));
+    if (latency->count)
+        g_string_append_printf(line, ", latency p50 %s, p99 %s",
+                               TIME(histogram_percentile(latency, 0.5)),
+                               TIME(histogram_percentile(latency, 0.99)));
+    page_paragraph(report->out, "", "%s", line->str);
+    for (guint i = 0; i < report->diagnosis->cautions->len; i++)
+        page_paragraph(report->out, "Warning: ", "%s",
+                       g_array_index(report->diagnosis->cautions, struct caution, i).text);
+}
+
+static void text_footer(const struct text_report *report)
+{
+    const struct run_facts *facts = &report->recording->facts;
+    const GPtrArray *notes = report->recording->notes;
+
+    fputc('\n', report->out);
+    for (guint i = 0; i < notes->len; i++)
+        page_paragraph(report->out, "Note: ", "%s", (const char *)notes->pdata[i]);
+    if (report->total->latency.count)
+        page_paragraph(report->out, "Note: ", "%s%s",
+                       "Latency is bracketed by the calls on each side of a transaction.",
+                       report->total->counts[COUNT_PIPELINED]
+                           ? " Pipelined statements that ran between the same two calls share "
+                             "that time evenly."
+                           : "");
+    page_paragraph(report->out, "", "engine %s, %s events lost, own process used %s of one CPU",
+                   facts->engine, COUNT(facts->lost_events),
+                   SHARE(ratio(facts->own_cpu_ns, facts->duration_ns)));
+}
+
+static text_section *const sections[] = {
+    text_summary,   text_budget,     text_calls,     text_advice,   text_locks,  text_commits,
+    text_cpu,       text_statements, text_kinds,     text_files,    text_tail,   text_slowest,
+    text_over_time, text_helpers,    text_intervals, text_backends, text_footer,
+};
+
+bool write_text(FILE *out, const struct recording *recording, const struct report_options *options,
+                GError **error G_GNUC_UNUSED)
+{
+    struct diagnosis diagnosis = diagnose(recording);
+    struct text_report report = {out, recording, recording->total, &diagnosis, options->full};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
+        sections[i](&report);
+    diagnosis_clear(&diagnosis);
+    return true;
+}

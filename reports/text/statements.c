@@ -1,0 +1,123 @@
+/* Statements, kinds of transaction, and the slowest transactions. */
+#include "reports/text/sections.h"
+
+#define BRIEF_STEPS 8
+
+static void print_text(const struct text_report *report, const char *text)
+{
+    if (report->full) {
+        page_paragraph(report->out, "  ", "%s", text);
+    } else {
+        fputs("  ", report->out);
+        page_last_cell(report->out, text, PAGE_COLUMNS - 2);
+    }
+}
+
+static void print_costs(const struct text_report *report, const struct tally *tally, double count)
+{
+    enum row largest = tally_largest_row(tally, true);
+    double calls = 0;
+
+    ITEMS_FOREACH (call, tally, ITEM_CALL)
+        calls += (double)call->count;
+    fprintf(report->out, "%19s%10s%7s%8s%8s%9s", COUNT(count),
+            TIME(ratio(tally_busy_ns(tally), count)),
+            PERCENT(ratio(tally_busy_ns(tally), tally_busy_ns(report->total))),
+            AMOUNT(ratio(calls, count)), AMOUNT(ratio(tally->counts[COUNT_FLUSHES], count)),
+            BYTES(ratio(tally->counts[COUNT_WAL_BYTES], count)));
+    if (largest != ROW_NONE)
+        fprintf(report->out, "  %s %s", row_name(largest), PERCENT(row_busy_share(tally, largest)));
+    fputc('\n', report->out);
+}
+
+static void print_table(const struct text_report *report, const char *title,
+                        const GPtrArray *sheets, enum counter counter)
+{
+    unsigned lines = text_lines(report, sheets->len, 5);
+
+    fprintf(report->out, "\n%-13s%6s%10s%7s%8s%8s%9s  %s\n", title, "count", "each", "share",
+            "calls", "flushes", "WAL", "mostly");
+    for (unsigned i = 0; i < lines; i++) {
+        print_text(report, SHEET_AT(sheets, i)->name);
+        print_costs(report, &SHEET_AT(sheets, i)->tally,
+                    SHEET_AT(sheets, i)->tally.counts[counter]);
+    }
+    if (lines < sheets->len)
+        fprintf(report->out, "  and %u more, which report --full lists\n", sheets->len - lines);
+}
+
+void text_statements(const struct text_report *report)
+{
+    if (report->recording->statements->len)
+        print_table(report, "statement", report->recording->statements, COUNT_EXECUTIONS);
+}
+
+void text_kinds(const struct text_report *report)
+{
+    const GPtrArray *kinds = report->recording->kinds;
+    bool adds_anything = report->full && kinds->len;
+
+    for (guint i = 0; i < kinds->len; i++)
+        adds_anything |= SHEET_AT(kinds, i)->statements->len > 1;
+    if (adds_anything)
+        print_table(report, "transaction", kinds, COUNT_TRANSACTIONS);
+}
+
+static void print_step(const struct text_report *report, const struct recorded_step *step)
+{
+    const char *about = step->file ? file_label(report->recording, step->file) : step->wait;
+
+    fprintf(report->out, "    %9s  ", TIME(step->offset_ns));
+    if (step->statement) {
+        page_last_cell(report->out, step->statement->name, PAGE_COLUMNS - 15);
+        return;
+    }
+    fputs("  ", report->out);
+    page_cell(report->out, step->call, 14);
+    fprintf(report->out, "%9s  ", TIME(step->ns));
+    page_cell(report->out, step->row == ROW_NONE ? "" : row_name(step->row), 13);
+    page_last_cell(report->out, about ? about : "-", 25);
+}
+
+/* In brief, a long transaction shows its statements and the calls that took long. */
+static void print_steps(const struct text_report *report, const struct recorded_transaction *slow)
+{
+    uint64_t calls_shown = 0;
+    unsigned statements_shown = 0;
+
+    for (guint i = 0; i < slow->steps->len; i++) {
+        const struct recorded_step *step = &g_array_index(slow->steps, struct recorded_step, i);
+
+        if (!report->full && slow->steps->len > BRIEF_STEPS &&
+            (step->statement ? ++statements_shown > BRIEF_STEPS
+                             : step->ns * BRIEF_STEPS < slow->latency_ns))
+            continue;
+        print_step(report, step);
+        calls_shown += !step->statement;
+    }
+    if (calls_shown < slow->calls)
+        fprintf(report->out, "               and %s more call%s\n",
+                COUNT(slow->calls - calls_shown), plural(slow->calls - calls_shown));
+}
+
+void text_slowest(const struct text_report *report)
+{
+    const GArray *slowest = report->recording->slowest;
+
+    if (slowest->len)
+        fprintf(report->out, "\nslowest transaction%s\n",
+                plural(text_lines(report, slowest->len, 1)));
+    for (unsigned i = 0; i < text_lines(report, slowest->len, 1); i++) {
+        const struct recorded_transaction *slow =
+            &g_array_index(slowest, struct recorded_transaction, i);
+        enum row rows[ROW_COUNT];
+
+        if (!rows_by_size(slow->row_ns, rows))
+            continue;
+        fprintf(report->out, "  %s at %.1f s in backend %d%s; %s of it %s\n",
+                TIME(slow->latency_ns), slow->start_ns / 1e9, (int)slow->pid,
+                slow->aborted > 0 ? ", aborted" : "", TIME(slow->row_ns[rows[0]]),
+                row_name(rows[0]));
+        print_steps(report, slow);
+    }
+}
