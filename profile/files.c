@@ -8,12 +8,12 @@ static const struct {
     const char *name;
     struct file rest;
 } classes[FILE_CLASS_COUNT] = {
-    [FILE_WAL] = {"wal", {"(WAL segments)", FILE_WAL}},
-    [FILE_NEW_WAL] = {"new_wal", {"(new WAL segments)", FILE_NEW_WAL}},
+    [FILE_WAL] = {"wal", {"pg_wal/*", FILE_WAL}},
+    [FILE_NEW_WAL] = {"new_wal", {"pg_wal/xlogtemp.*", FILE_NEW_WAL}},
     [FILE_WAL_DIRECTORY] = {"wal_directory", {"pg_wal", FILE_WAL_DIRECTORY}},
     [FILE_RELATION] = {"relation", {"(other relation files)", FILE_RELATION}},
     [FILE_SLRU] = {"slru", {"(other SLRU files)", FILE_SLRU}},
-    [FILE_TEMP] = {"temp", {"(temporary files)", FILE_TEMP}},
+    [FILE_TEMP] = {"temp", {"pgsql_tmp/*", FILE_TEMP}},
     [FILE_LOG] = {"log", {"(server log)", FILE_LOG}},
     [FILE_CLIENT] = {"client", {"(client socket)", FILE_CLIENT}},
     [FILE_OTHER] = {"other", {"(other files)", FILE_OTHER}},

@@ -21,7 +21,7 @@ enum file_class {
 };
 
 struct file {
-    const char *name; /* "base/5/16384"; for what is not worth a name each, as "pg_wal/..." */
+    const char *name; /* "base/5/16384", or a name that stands for a class */
     enum file_class file_class;
 };
 

@@ -69,7 +69,8 @@ struct watch peek_new_watch(pid_t pid, int server, enum watch_role role)
     return (struct watch){
         .role = role,
         .place = PLACE_UNSEEN,
-        .event = {.pid = pid,
+        .event = {.type = EVENT_PROGRESS,
+                  .pid = pid,
                   .server = server,
                   .since_ns = now,
                   .nr = NO_CALL,

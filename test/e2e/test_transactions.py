@@ -45,7 +45,8 @@ def test_each_build_is_understood(lab, profiler, build):
     recording = profiler.run(server, server.pgbench(INSERT, transactions=200).argv)
     assert recording.report["transactions"]["count"] == 200
     assert recording.report["verdict"]["bottleneck"] == "wal_sync"
-    assert recording.report["waits"]["IO:WALSync"]["row"] == "wal_sync"
+    spelling = "IO:WalSync" if build == "pg18" else "IO:WALSync"
+    assert recording.report["waits"][spelling]["row"] == "wal_sync"
 
 
 def test_transactions_that_make_no_call_are_counted(server, profiler):

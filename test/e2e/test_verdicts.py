@@ -6,12 +6,11 @@ from typing import Callable, Optional
 
 import pytest
 
-from harness import HOT_ROW, INSERT, SELECT
+from harness import HASHING, HOT_ROW, INSERT, SELECT
 
 SECONDS = 2
 UPSERT = "insert into keyed values (1) on conflict (k) do update set k = 1 where false;"
 THINKING = f"begin;\n{INSERT}\n\\sleep 5 ms\ncommit;"
-HASHING = "select max(md5(g::text)) from generate_series(1, 20000) g;"
 
 
 def create_keyed(server):
@@ -38,8 +37,8 @@ class Case:
 
 
 def verdict(bottleneck, **others):
-    """The fields of the report's verdict to check. `busy` is the bottleneck unless that is idle."""
-    busy = {} if bottleneck == "idle" else {"busy": bottleneck}
+    """The fields of the verdict to check. `busy` and `cause` are the bottleneck, unless idle."""
+    busy = {} if bottleneck == "idle" else {"busy": bottleneck, "cause": bottleneck}
     return {"bottleneck": bottleneck} | busy | others
 
 
@@ -49,19 +48,21 @@ CASES = {
         INSERT, verdict("wal_sync"), flush_ms=5, settings={"wal_sync_method": "open_datasync"}
     ),
     "upsert of nothing": Case(UPSERT, verdict("wal_sync"), flush_ms=5, prepare=create_keyed),
-    "group commit": Case(INSERT, verdict("wal_wait"), flush_ms=5, clients=32),
+    "group commit": Case(INSERT, verdict("wal_wait", cause="wal_sync"), flush_ms=5, clients=32),
     "commit delay": Case(
         INSERT, verdict("commit_delay"), settings={"commit_delay": 10000, "commit_siblings": 0}
     ),
-    "hot row": Case(HOT_ROW, verdict("lock"), flush_ms=5, clients=8),
+    "hot row": Case(HOT_ROW, verdict("lock", cause="wal_sync"), flush_ms=5, clients=8),
     "slow standby": Case(INSERT, verdict("replication"), prepare=add_slow_standby),
     "thinking client": Case(THINKING, verdict("client")),
     "idle server": Case(INSERT, verdict("idle"), options=("-R", 50)),
     "reconnecting": Case(SELECT, verdict("connect"), options=("-C",)),
     "computation": Case(HASHING, verdict("cpu")),
-    "too many clients": Case(HASHING, verdict("cpu_queue"), clients=16, prepare=limit_to_two_cpus),
+    "too many clients": Case(
+        HASHING, verdict("cpu_queue", cause="cpu"), clients=16, prepare=limit_to_two_cpus
+    ),
 }
-POOL_VERDICT = verdict("idle", busy="lock")
+POOL_VERDICT = verdict("idle", busy="lock", cause="wal_sync")
 
 
 def assert_verdict(recording, expected):

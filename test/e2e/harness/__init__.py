@@ -13,7 +13,7 @@ this machine cannot do raises Unavailable.
 from .builds import BUILD_NAMES, find_build
 from .lab import Lab
 from .machine import CHECKOUT, Unavailable, enter_private_mounts, require_root, helper_program
-from .pgbench import HOT_ROW, INSERT, SELECT
+from .pgbench import HASHING, HOT_ROW, INSERT, SELECT
 from .process import descendants, process_status, wait_until
 from .profiler import ENGINES
 
@@ -21,6 +21,7 @@ __all__ = [
     "BUILD_NAMES",
     "CHECKOUT",
     "ENGINES",
+    "HASHING",
     "HOT_ROW",
     "INSERT",
     "SELECT",

@@ -9,6 +9,7 @@ SCHEMA = "create table t(v int); create table hot(v int); insert into hot values
 INSERT = "insert into t values (1);"
 SELECT = "select 1;"
 HOT_ROW = "update hot set v = v + 1;"
+HASHING = "select max(md5(g::text)) from generate_series(1, 20000) g;"
 
 OPEN_ENDED_S = 600
 
@@ -24,6 +25,7 @@ class Figures:
 class Pgbench:
     """A load that has yet to run: call run() or start(), or hand `argv` to the profiler.
 
+    `script` may be a list of scripts, which are mixed evenly.
     It lasts `seconds`, or `transactions` for each client, or with neither until finish().
     """
 
@@ -39,11 +41,13 @@ class Pgbench:
         **connection,
     ):
         self._lab = server.lab
-        script_file = self._lab.new_path("script.sql")
-        script_file.write_text(script + "\n")
-        script_file.chmod(0o644)
+        files = []
+        for text in [script] if isinstance(script, str) else script:
+            files += ["-f", self._lab.new_path("script.sql")]
+            files[-1].write_text(text + "\n")
+            files[-1].chmod(0o644)
         length = ["-t", transactions] if transactions else ["-T", seconds or OPEN_ENDED_S]
-        words = ["-n", "-f", script_file, "-c", clients, "-M", protocol, *length, *options]
+        words = ["-n", *files, "-c", clients, "-M", protocol, *length, *options]
         self.argv = [*map(str, [server.program("pgbench"), *words]), server.conninfo(**connection)]
         self._timeout_s = 60 + (seconds or 0)
 

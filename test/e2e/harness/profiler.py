@@ -62,6 +62,20 @@ class Recording:
     def calls(self, name):
         return self.report["syscalls"].get(name, {}).get("calls", 0)
 
+    def statement(self, start):
+        """The one statement whose text starts so."""
+        found = [each for each in self.report["statements"] if each["text"].startswith(start)]
+        assert len(found) == 1, [each["text"] for each in self.report["statements"]]
+        return found[0]
+
+    @property
+    def advice(self):
+        return {each["change"]: each for each in self.report["what_if"]}
+
+    @property
+    def warnings(self):
+        return {each["name"] for each in self.report["warnings"]}
+
     def query(self, sql, *parameters):
         """Rows from the SQLite file."""
         with contextlib.closing(sqlite3.connect(f"file:{self.path}?mode=rw", uri=True)) as database:

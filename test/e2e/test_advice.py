@@ -1,0 +1,140 @@
+"""Advice is there where it would help and absent where it would not, and --verify measures it."""
+
+import re
+
+import pytest
+
+from harness import HASHING, HOT_ROW, INSERT, SELECT
+
+SECONDS = 2
+ASYNCHRONOUS = "synchronous_commit=off"
+ABOUT_FLUSHES = re.compile("flush|commit|rows a transaction|COPY")
+
+
+@pytest.fixture
+def bpf(lab):
+    return lab.profiler("bpf")
+
+
+def advice_on(profiler, server, script, *options, **keywords):
+    load = server.pgbench(script, *options, seconds=SECONDS, **keywords)
+    recording = profiler.run(server, load.argv)
+    assert "fsync=off" not in recording.stdout
+    for each in recording.advice.values():
+        if each["high"] is not None:
+            assert each["low"] <= each["per_second"] <= each["high"] <= 2 * each["low"]
+    return recording
+
+
+def test_small_commits(slow_server, profiler):
+    recording = advice_on(profiler, slow_server, INSERT)
+    advice, now = recording.advice, recording.report["transactions"]["per_second"]
+    assert {"100 rows a transaction", "8 clients", ASYNCHRONOUS} <= set(advice)
+    assert any(change.startswith("COPY") for change in advice)
+    rates = [each["per_second"] for each in advice.values()]
+    assert rates == sorted(rates, reverse=True)
+    assert advice["a flush twice as fast"]["per_second"] == pytest.approx(1.9 * now, rel=0.1)
+    # Nearly the whole budget goes, so the arithmetic is only a floor.
+    assert advice[ASYNCHRONOUS]["high"] is None and "at least" in recording.stdout
+    assert "0.6 s" in advice[ASYNCHRONOUS]["cost"] and "failover" not in recording.stdout
+    assert advice["8 clients"]["cost"] == "none"
+
+
+def test_standby_adds_to_the_price(lab, profiler):
+    server = lab.server(flush_ms=0)
+    server.add_synchronous_standby(lab.disk(flush_ms=5))
+    advice = advice_on(profiler, server, INSERT).advice
+    assert "failover" in advice[ASYNCHRONOUS]["cost"] and "a flush twice as fast" not in advice
+
+
+def test_hot_row_is_not_told_to_add_clients(slow_server, bpf):
+    advice = advice_on(bpf, slow_server, HOT_ROW, clients=8).advice
+    assert {ASYNCHRONOUS, "a flush twice as fast"} <= set(advice)
+    assert not any(re.search("clients|commit_delay|rows", change) for change in advice)
+
+
+@pytest.mark.parametrize("clients", [1, 16])
+def test_cpu_bound_server_hears_nothing_of_flushes(server, profiler, clients):
+    work = "insert into t select count(md5(g::text)) from generate_series(1, 40000) g;"
+    recording = advice_on(profiler, server, work, clients=clients)
+    assert not any(ABOUT_FLUSHES.search(change) for change in recording.advice), recording.stdout
+
+
+def test_more_clients_respect_the_cores(server, bpf):
+    recording = advice_on(bpf, server, HASHING)
+    cores, now = (
+        recording.report["machine"]["cores"],
+        recording.report["transactions"]["per_second"],
+    )
+    assert list(recording.advice) == ([f"{cores:.0f} clients"] if cores > 1 else [])
+    assert all(each["per_second"] <= 1.02 * cores * now for each in recording.advice.values())
+
+
+def test_idle_server_is_promised_latency_and_no_throughput(slow_server, profiler):
+    recording = advice_on(profiler, slow_server, INSERT, "-R", 40)
+    advice = recording.advice
+    assert all(
+        each[key] is None for each in advice.values() for key in ("per_second", "low", "high")
+    )
+    assert advice["a flush twice as fast"]["latency_us"] == pytest.approx(3100, rel=0.25)
+    assert advice[ASYNCHRONOUS]["latency_us"] < 1500
+
+
+def test_thinking_client_is_not_told_to_pipeline(server, bpf):
+    advice = advice_on(bpf, server, f"begin;\n{INSERT}\n\\sleep 5 ms\ncommit;").advice
+    assert "pipelining" not in advice and ASYNCHRONOUS not in advice
+
+
+def test_reconnecting_is_told_to_pool(server, bpf):
+    assert list(advice_on(bpf, server, SELECT, "-C").advice) == ["a connection pooler"]
+
+
+@pytest.mark.parametrize("protocol, advised", [("simple", True), ("prepared", False)])
+def test_preparing_is_advised_until_it_is_done(server, bpf, protocol, advised):
+    joins = "select 1 from hot a join hot b using (v) join hot c using (v) join hot d using (v);"
+    server.sql("analyze hot")
+    advice = advice_on(bpf, server, joins, protocol=protocol).advice
+    assert ("prepared statements" in advice) == advised
+
+
+def test_flushes_that_are_absent_or_too_fast_are_warned_of(lab, bpf):
+    assert "no_flushes" in advice_on(bpf, lab.server({"fsync": "off"}), INSERT).warnings
+    in_memory = bpf.start("demo", "-T", 1, env={"TMPDIR": str(lab.tmpfs())}).wait()
+    assert "fast_flushes" in in_memory.warnings
+    assert advice_on(bpf, lab.server(flush_ms=5), INSERT).warnings == set()
+
+
+def test_short_recording_gets_no_predictions(slow_server, profiler):
+    recording = profiler.run(slow_server, slow_server.pgbench(INSERT, transactions=5).argv)
+    assert "too_short" in recording.warnings and recording.advice == {}
+    assert recording.report["verdict"]["conclusive"] is False
+
+
+def rows_written(server):
+    return int(server.sql("select count(*) from t"))
+
+
+def test_verify_needs_a_second_flag_to_weaken_durability(slow_server, bpf):
+    load = slow_server.pgbench(INSERT, transactions=200)
+    cautious = bpf.run(slow_server, load.argv, "--verify")
+    assert "--allow-data-loss" in cautious.stdout and rows_written(slow_server) == 200
+
+    bold = bpf.run(slow_server, load.argv, "--verify", "--allow-data-loss")
+    line = re.search(rf"{ASYNCHRONOUS} +at least ([\d,]+)/s +([\d,]+)/s", bold.stdout)
+    floor, measured = (int(figure.replace(",", "")) for figure in line.groups())
+    assert floor > 0 and measured > 3 * bold.report["transactions"]["per_second"]
+    assert rows_written(slow_server) == 600
+    assert slow_server.sql("show synchronous_commit") == "on"
+
+
+def test_verify_tries_a_harmless_setting_with_one_flag(lab, bpf):
+    server = lab.server({"commit_delay": 10000, "commit_siblings": 0}, flush_ms=5)
+    recording = bpf.run(server, server.pgbench(INSERT, seconds=1).argv, "--verify")
+    measured = re.search(r"commit_delay=0 .*\) +(\d+)/s, as predicted", recording.stdout)
+    assert measured and int(measured[1]) > 2 * recording.report["transactions"]["per_second"]
+
+
+def test_verify_says_when_the_command_ignores_the_setting(slow_server, bpf):
+    deaf = ["env", "-u", "PGOPTIONS", *slow_server.pgbench(INSERT, seconds=1).argv]
+    recording = bpf.run(slow_server, deaf, "--verify", "--allow-data-loss")
+    assert "PGOPTIONS" in recording.stdout.split("verified")[1]

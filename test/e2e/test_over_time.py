@@ -1,0 +1,108 @@
+"""Dips and tails that were put there get their names."""
+
+import time
+
+import pytest
+
+from harness import HOT_ROW, INSERT, SELECT
+
+QUICK = ("--interval", "250ms")
+
+
+def watch_a_disturbance(server, profiler, script, disturb, clients=1):
+    """A second of steady load, the disturbance, and then more steady load."""
+    load = server.pgbench(script, clients=clients, application_name="load").start()
+    server.backends("load", clients)
+    watch = profiler.attach("--app", "load", *QUICK, server=server)
+    time.sleep(1.5)
+    disturb()
+    time.sleep(1.5)
+    watch.stop()
+    load.finish()
+    return watch
+
+
+def deepest_dip(watch):
+    dips = watch.report["over_time"]["dips"]
+    assert dips, watch.stdout
+    return min(dips, key=lambda dip: dip["per_second"])
+
+
+def test_stalled_flush(slow_server, profiler):
+    def stall():
+        slow_server.disk.set_delay(300)
+        time.sleep(0.6)
+        slow_server.disk.set_delay(5)
+
+    watch = watch_a_disturbance(slow_server, profiler, INSERT, stall)
+    dip = deepest_dip(watch)
+    assert (dip["cause"], dip["row"]) == ("stalled_flush", "wal_sync")
+    assert 1.2 < dip["start_s"] < 2.1
+    assert watch.report["over_time"]["variation_by_row"]["wal_sync"] > 0.9
+    assert "a stalled flush" in watch.stdout
+
+
+def test_lock(slow_server, profiler):
+    def hold():
+        slow_server.sql("begin; lock t; select pg_sleep(0.7); commit")
+
+    watch = watch_a_disturbance(slow_server, profiler, INSERT, hold, clients=2)
+    assert deepest_dip(watch)["cause"] == "lock"
+    shares = watch.report["over_time"]["variation_by_row"]
+    assert max(shares, key=shares.get) == "lock" and sum(shares.values()) == pytest.approx(1)
+
+
+def test_new_wal_segment(lab, profiler):
+    server = lab.server({"wal_recycle": "off", "wal_writer_delay": "10s"}, flush_ms=5)
+    server.sql("create table switches(wanted bool); insert into switches values (false)")
+    script = f"{INSERT}\nselect pg_switch_wal() from switches where wanted;"
+
+    def switch():
+        server.sql("update switches set wanted = true")
+        time.sleep(0.6)
+        server.sql("update switches set wanted = false")
+
+    assert deepest_dip(watch_a_disturbance(server, profiler, script, switch))["cause"] == (
+        "new_wal_segment"
+    )
+
+
+def test_checkpoint(lab, profiler):
+    """A checkpoint's writes slow the flushes of a device that it shares, as the delay does here."""
+    server = lab.server({"shared_buffers": "256MB"}, flush_ms=5)
+    server.sql("create table big as select g, repeat('x', 500) from generate_series(1, 200000) g")
+
+    def checkpoint():
+        server.disk.set_delay(100)
+        server.sql("checkpoint")
+        server.disk.set_delay(5)
+
+    watch = watch_a_disturbance(server, profiler, INSERT, checkpoint)
+    assert deepest_dip(watch)["cause"] == "checkpoint", watch.stdout
+
+
+def test_steady_load_has_no_dip(slow_server, profiler):
+    slow_server.disk.set_delay(20)
+    watch = watch_a_disturbance(slow_server, profiler, HOT_ROW, lambda: None)
+    assert watch.report["over_time"]["dips"] == []
+    assert watch.report["over_time"]["median"] == pytest.approx(48, rel=0.15)
+
+
+def test_rare_stall(lab, profiler):
+    server = lab.server(flush_ms=0)
+    server.disk.set_delay(0, every=50, stall_ms=30)
+    work = "insert into t select count(md5(g::text)) from generate_series(1, 5000) g;"
+    report = profiler.run(server, server.pgbench(work, transactions=600).argv).report
+    assert (report["verdict"]["bottleneck"], report["tail"]["cause"]) == ("cpu", "wal_sync")
+    assert report["tail"]["cause_us"] == pytest.approx(30_000, rel=0.25)
+
+
+def test_tail_within_each_kind(lab, profiler):
+    server = lab.server(flush_ms=0)
+    server.disk.set_delay(0, every=40, stall_ms=20)
+    rarely_sleeps = "select pg_sleep(0.06) where random() < 0.04;"
+    load = server.pgbench([INSERT, rarely_sleeps, SELECT], transactions=1500)
+    report = profiler.run(server, load.argv).report
+    tails = {kind["text"].split("(")[0]: kind["tail"]["cause"] for kind in report["kinds"]}
+    assert tails["insert into t values "] == "wal_sync" and tails["select pg_sleep"] == "sleep"
+    assert report["tail"]["cause"] == "sleep"
