@@ -10,6 +10,7 @@
 /* Rewriting every backend and statement is most of the recorder's work. */
 #define DETAILS_EVERY_NS (5 * NS_PER_S)
 #define RESCAN_EVERY_NS NS_PER_S
+#define CLIENTS_EVERY_NS (30 * NS_PER_S)
 
 struct session {
     const struct session_options *options;
@@ -27,7 +28,7 @@ struct session {
     struct run_facts facts;
     const struct server *server; /* of the first backend, and the one that the facts describe */
     uint64_t origin_ns, interval_start_ns, interval_due_ns, details_due_ns, rescan_due_ns;
-    uint64_t cpu_at_start_ns;
+    uint64_t clients_due_ns, cpu_at_start_ns;
     struct session_progress progress;
 };
 
@@ -223,7 +224,7 @@ const char *session_engine_reason(const struct session *session)
 }
 
 /* The processes whose want of a CPU could hold the backends up. */
-static void find_clients(struct session *session)
+static void find_clients(struct session *session, uint64_t now_ns)
 {
     enum {
         MOST_ASKED = 32
@@ -238,6 +239,8 @@ static void find_clients(struct session *session)
             pids, g_array_index(backends, struct roster_backend, i * backends->len / count).pid);
     clients = peer_list_clients(pids, session->server->postmaster);
     machine_add_clients(session->machine, clients);
+    /* Most connect at the start, so the search, which is not cheap, grows rarer. */
+    session->clients_due_ns = now_ns + MIN(clock_now_ns() - session->origin_ns, CLIENTS_EVERY_NS);
 }
 
 /* Time is counted from the first backend, however long the command takes to connect. */
@@ -250,7 +253,6 @@ static bool start_first_interval(struct session *session, GError **error)
     session->origin_ns = session->interval_start_ns = session->books->first_ns;
     session->interval_due_ns = session->origin_ns + session->options->interval_ns;
     recorder_set_origin(session->recorder, session->origin_ns);
-    find_clients(session);
     return true;
 }
 
@@ -291,7 +293,6 @@ static void close_interval(struct session *session)
 
         write_settings(session, any->server, any->pid);
     }
-    find_clients(session);
 }
 
 static bool step(struct session *session, GError **error)
@@ -311,6 +312,8 @@ static bool step(struct session *session, GError **error)
         recorder_add_transactions(session->recorder, session->books);
     if (closes)
         close_interval(session);
+    if (session->origin_ns && now_ns >= session->clients_due_ns)
+        find_clients(session, now_ns);
     if (now_ns >= session->rescan_due_ns) {
         session->rescan_due_ns = now_ns + RESCAN_EVERY_NS;
         roster_rescan(session->roster);

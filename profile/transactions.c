@@ -248,11 +248,12 @@ static void carry_on(struct transactions *self, struct sharing *sharing)
 {
     struct statement *running = self->account->running;
 
+    if (self->account->in_transaction || !sharing->starts)
+        return;
     begin_if_due(self, sharing);
-    if (running && self->account->in_transaction) {
+    if (running)
         add_to_sequence(&self->sequence, running);
-        self->account->blamed = running;
-    }
+    self->account->blamed = running;
 }
 
 /* Transactions that no message accounts for: a procedure's, or those of an encrypted pipeline. */
@@ -283,8 +284,7 @@ static void place_the_rest(struct transactions *self, struct sharing *sharing, u
     } else if (pieces) {
         give(self, sharing, pieces);
     }
-    if (sharing->starts)
-        carry_on(self, sharing);
+    carry_on(self, sharing);
 }
 
 /* How many transactions began and ended since the last call. */

@@ -277,7 +277,7 @@ static void say_client_cpu(const struct recording *recording, GString *says)
 {
     struct cpu_use use = cpu_use_of(recording);
 
-    if (client_is_out_of_cpu(&use))
+    if (use.client_is_spent)
         SAY("The load generator is out of CPU: its busiest thread ran %s of the time, and waited "
             "for a CPU %s.",
             PERCENT(use.client_thread - use.client_thread_queued),
@@ -310,7 +310,7 @@ static enum row idle(const struct recording *recording, enum row row, GString *s
 
     SAY("On average %s of %s backend%s busy", AMOUNT(busy_backends(recording)),
         COUNT(fmax(watched, 1)), watched > 1 ? "s are" : " is");
-    if (!total->counts[COUNT_TRANSACTIONS] || client_is_out_of_cpu(&use))
+    if (!total->counts[COUNT_TRANSACTIONS] || use.client_is_spent)
         g_string_append_c(says, '.');
     else if (row_ns(total, row) < ROUND_TRIP_NS)
         g_string_append_printf(says, ": the client takes %s to send each next transaction.",

@@ -47,17 +47,15 @@ struct cpu_use cpu_use_of(const struct recording *recording)
     };
 
     use.client_thread = MEAN_LOAD(recording, client_thread_cpu_ns) + use.client_thread_queued;
+    /* It also waits while the tracer holds its backends. */
+    use.client_is_spent =
+        use.client_thread >= SATURATED * (1 - row_share(recording->total, ROW_TRACER));
     if (facts->quota_millicores > 0)
         use.cores = fmin(use.cores, (double)facts->quota_millicores / 1000);
     for (guint i = 0; i < recording->helpers->len; i++)
         use.helpers +=
             ratio(on_cpu_ns(&SHEET_AT(recording->helpers, i)->tally), facts->duration_ns);
     return use;
-}
-
-bool client_is_out_of_cpu(const struct cpu_use *use)
-{
-    return use->client_thread >= SATURATED;
 }
 
 const struct tally *helper_tally(const struct recording *recording, const char *type)

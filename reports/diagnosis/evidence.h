@@ -11,12 +11,10 @@ struct cpu_use {
     double throttled;     /* the share of the time in which its cgroup was held back */
     double client_thread; /* how much of one CPU the neediest client thread used or waited for */
     double client_thread_queued;
+    bool client_is_spent; /* it could have sent no faster */
 };
 
 struct cpu_use cpu_use_of(const struct recording *recording);
-
-/* Whether the load generator could have sent no faster. */
-bool client_is_out_of_cpu(const struct cpu_use *use);
 
 /* A tally's time on a CPU, in calls and out of them. */
 double on_cpu_ns(const struct tally *tally);

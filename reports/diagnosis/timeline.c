@@ -110,7 +110,7 @@ static void explain_dip(const struct recording *recording, struct dip *dip,
     dip->row = ROW_NONE;
     for (enum row row = 0; row < ROW_COUNT; row++) {
         all_ns += excess_ns(during, usual, row);
-        if (excess_ns(during, usual, row) > most_ns) {
+        if (row != ROW_TRACER && excess_ns(during, usual, row) > most_ns) {
             most_ns = excess_ns(during, usual, row);
             dip->row = row;
         }
@@ -243,7 +243,7 @@ enum row timeline_main_row(const struct timeline *timeline)
     double most = 0;
 
     for (enum row row = 0; row < ROW_COUNT; row++) {
-        if (timeline->accounts[row] > most) {
+        if (row != ROW_TRACER && timeline->accounts[row] > most) {
             most = timeline->accounts[row];
             main_row = row;
         }

@@ -106,7 +106,7 @@ static json_t *json_machine(const struct recording *recording)
         json_figure(use.machine), "backend_cores", json_figure(use.backends), "helper_cores",
         json_figure(recording->facts.watches_helpers > 0 ? use.helpers : NAN), "client_cores",
         json_figure(use.clients), "throttled", json_figure(use.throttled), "client_out_of_cpu",
-        isnan(use.client_thread) ? json_null() : json_boolean(client_is_out_of_cpu(&use)));
+        isnan(use.client_thread) ? json_null() : json_boolean(use.client_is_spent));
 }
 
 void json_add_findings(json_t *report, const struct recording *recording)

@@ -103,7 +103,8 @@ def test_group_commit(slow_server, profiler):
     assert sum(group["flushes"].values()) == pytest.approx(flushes, abs=3)
     assert group["commits_per_flush"] == pytest.approx(commits / flushes, rel=0.03)
     assert sum(each["flushes"] for each in group["distribution"]) == sum(group["flushes"].values())
-    assert 0.8 < group["device_busy"] <= 1.01
+    asleep = flushes * 0.005 / recording.report["duration_s"]
+    assert 0.98 * asleep < group["device_busy"] < min(1.3 * asleep, 1.01)
     assert "Backends take turns" in summary(recording)
 
 
@@ -195,7 +196,7 @@ def test_cgroup_limit(lab, profiler):
 
 @pytest.mark.parametrize("host", [None, "127.0.0.1"], ids=["unix", "tcp"])
 def test_load_generator_that_is_out_of_cpu(server, profiler, host):
-    thinking = "\n".join(["\\set x random_gaussian(1, 1000, 2.5) * exp(1.1)"] * 3000)
+    thinking = "\n".join(["\\set x random_gaussian(1, 1000, 2.5) * exp(1.1)"] * 10000)
     load = server.pgbench(f"{thinking}\n{SELECT}", seconds=3, **({"host": host} if host else {}))
     recording = profiler.run(server, load.argv)
     assert recording.report["verdict"]["bottleneck"] == "idle", recording.stdout

@@ -1,6 +1,7 @@
 """CPU samples: how many, how deep, what they are named and which phase they fall in."""
 
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ PARTITIONED = f"""
         execute format('create table p%s partition of parts
                         for values with (modulus {PARTITIONS}, remainder %s)', i, i);
     end loop; end $$;
-    insert into parts select g, g from generate_series(1, 4000) g; analyze parts"""
+    insert into parts select g, g from generate_series(1, 1000) g; analyze parts"""
 ORDINARY = f"begin;\n{INSERT}\nselect v from hot;\nupdate hot set v = v + 1;\ncommit;"
 
 
@@ -29,12 +30,14 @@ def test_samples_cover_the_cpu_time_and_reach_postgres_main(lab, build, script):
     server = lab.server({"synchronous_commit": "off"}, build=build)
     load = server.pgbench(script, application_name="load").start()
     (pid,) = server.backends("load", 1)
-    watch = lab.profiler("bpf").attach("-F", 999, "--interval", "100ms", pid)
+    load.child.signal(signal.SIGSTOP)  # so that the backend works only while it is watched
+    watch = lab.profiler("bpf").attach("-F", 999, pid)
     before_us = kernel_cpu_us(pid)
+    load.child.signal(signal.SIGCONT)
     watch.child.wait_for(lambda: kernel_cpu_us(pid) - before_us > 1.2e6, "the backend to work")
-    used_us = kernel_cpu_us(pid) - before_us
+    load.child.signal(signal.SIGSTOP)
     cpu = watch.stop().report["cpu"]
-    load.finish()
+    used_us = kernel_cpu_us(pid) - before_us
 
     assert cpu["samples"] * cpu["period_us"] == pytest.approx(used_us, rel=0.1)
     assert cpu["lost_samples"] == 0
