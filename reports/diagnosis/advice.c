@@ -28,8 +28,7 @@ static bool try_remedy(const struct situation *situation, const struct remedy *r
                        struct what_if *what_if)
 {
     const struct tally *total = situation->recording->total;
-    /* What the server would do now, were it not being traced. */
-    double rate = throughput(situation->recording) / (1 - row_share(total, ROW_TRACER));
+    double rate = situation->now.measured_rate;
     double rates[OUTLOOK_COUNT], latencies_ns[OUTLOOK_COUNT];
     struct trial trial;
     bool is_floor;

@@ -10,6 +10,7 @@
 
 /* Times are for one transaction. */
 struct model {
+    double measured_rate; /* a second, without the tracer and the first connecting */
     double clients, cores;
     double work_ns;    /* everything outside the commit: computing, I/O, the client's turn */
     double cpu_ns;     /* on a CPU, in the backend and in a local client */

@@ -10,6 +10,9 @@
 #define COLD_PENALTY_NS 300e3
 #define COOLING_NS 500e3
 
+/* By which the kernel overshoots a sleep. */
+#define TIMER_SLACK_NS 60e3
+
 #define NAME(trial, ...)                                                                           \
     g_snprintf((trial)->what_if->change, sizeof(trial)->what_if->change, __VA_ARGS__)
 
@@ -18,24 +21,30 @@ static double by_outlook(const struct trial *trial, double low, double likely, d
     return trial->outlook == OUTLOOK_LOW ? low : trial->outlook == OUTLOOK_LIKELY ? likely : high;
 }
 
+/* Takes `ns` of CPU time from each transaction. */
+static void save_cpu(struct model *model, double ns)
+{
+    double left = fmax(1 - ns / model->cpu_ns, 0.1);
+
+    /* The clients also queue for each other, in the load generator, and that shrinks with it. */
+    model->work_ns -= (1 - left) * fmin(model->work_ns, model->cpu_ns * model->clients);
+    model->cpu_ns *= left;
+    model->client_rate /= left;
+}
+
 /*
  * Work that follows a sleep runs several times slower than the same work in a tight loop. This is
- * the share of today's work that remains once the backend no longer sleeps before it.
+ * the CPU time that a transaction saves once the backend no longer sleeps before it.
  */
-static double warmed(const struct situation *situation, const struct trial *trial)
+static double warming_ns(const struct situation *situation, const struct trial *trial)
 {
     const struct model *now = &situation->now;
     double asleep_ns = model_commit_ns(now) * (now->serial ? now->clients : 1);
-    double penalty_ns = fmin(now->work_ns, COLD_PENALTY_NS) * fmin(asleep_ns / COOLING_NS, 1);
 
-    return 1 - penalty_ns / now->work_ns * by_outlook(trial, 0, 0.65, 0.9);
-}
-
-static void scale_work(struct model *model, double factor)
-{
-    model->work_ns *= factor;
-    model->cpu_ns *= factor;
-    model->client_rate /= factor;
+    /* Even the wait for a round trip cools it a little. */
+    return fmin(now->cpu_ns, COLD_PENALTY_NS) *
+           by_outlook(trial, 0, 0.65 * fmin(asleep_ns / COOLING_NS, 1),
+                      0.9 * CLAMP(asleep_ns / COOLING_NS, 0.3, 1));
 }
 
 static double share_of_rows(const struct situation *situation, enum row first, enum row last)
@@ -99,7 +108,11 @@ static bool batch(const struct situation *situation, struct trial *trial, double
     NAME(trial, "%.0f rows a transaction", rows);
     trial->rows = rows;
     /* The first statement still follows a sleep. BEGIN and COMMIT cost about as much as one. */
-    scale_work(&trial->model, 1 + rows * warmed(situation, trial));
+    save_cpu(&trial->model, warming_ns(situation, trial));
+    trial->model.work_ns = situation->now.work_ns + rows * trial->model.work_ns;
+    trial->model.cpu_ns = situation->now.cpu_ns + rows * trial->model.cpu_ns;
+    trial->model.client_rate =
+        1 / (1 / situation->now.client_rate + rows / trial->model.client_rate);
     return true;
 }
 
@@ -128,6 +141,8 @@ static bool copy(const struct situation *situation, struct trial *trial)
     if (row_ns(total, ROW_CLIENT) > inserts * LONGEST_LOCAL_ROUND_TRIP_NS ||
         row_busy_share(total, ROW_SLEEP) > 0.05)
         return false;
+    if (total->counts[COUNT_SAMPLES] >= FEWEST_SAMPLES) /* it parses and plans once */
+        each_ns *= 1 - phase_share(total, "parse") - phase_share(total, "plan");
     for (enum row row = ROW_DATA_READ; row <= ROW_LWLOCK; row++)
         each_ns += row_ns(total, row);
     NAME(trial, "COPY, %d rows at a time", ROWS);
@@ -154,7 +169,9 @@ static bool pipeline(const struct situation *situation, struct trial *trial)
     saved_ns = (waiting_ns + row_ns(total, ROW_NETWORK) * (1 - 1 / trips)) *
                    by_outlook(trial, is_local ? 0.5 : 0, 0.9, 1) +
                row_ns(total, ROW_CPU) * by_outlook(trial, 0, 0.1, 0.4);
-    scale_work(&trial->model, 1 - saved_ns / situation->now.work_ns);
+    trial->model.cpu_ns *= 1 - saved_ns / situation->now.work_ns;
+    trial->model.client_rate /= 1 - saved_ns / situation->now.work_ns;
+    trial->model.work_ns -= saved_ns;
     return true;
 }
 
@@ -176,10 +193,8 @@ static bool more_clients(const struct situation *situation, struct trial *trial)
         return false;
     NAME(trial, "%.0f clients", trial->model.clients);
     trial->what_if->needs = "work that can be done side by side";
-    /* Busier CPUs are warmer, and clients that shared a flush before need not wake for their own.
-     */
-    trial->model.cpu_ns *= warmed(situation, trial) * by_outlook(trial, 1.15, 1, 1);
-    trial->model.client_rate /= warmed(situation, trial);
+    save_cpu(&trial->model, warming_ns(situation, trial)); /* busier CPUs are warmer */
+    trial->model.cpu_ns *= by_outlook(trial, 1.15, 1, 1);  /* and two may share one core */
     trial->model.flush_ns *= by_outlook(trial, 1.1, 1, 0.9);
     return true;
 }
@@ -230,7 +245,7 @@ static bool asynchronous_commit(const struct situation *situation, struct trial 
                    ? ", and a failover to a synchronous standby can lose acknowledged commits"
                    : "");
     what_if->is_session_setting = what_if->weakens_durability = true;
-    scale_work(&trial->model, warmed(situation, trial));
+    save_cpu(&trial->model, warming_ns(situation, trial));
     trial->model.cpu_ns *= by_outlook(trial, 1, 0.8, 0.5); /* the flush's own, and the wake-ups */
     trial->model.flushing = trial->model.standby_ns = 0;
     trial->is_floor = situation->now.serial; /* the lock will be held for far less than a cycle */
@@ -243,7 +258,7 @@ static bool add_commit_delay(const struct situation *situation, struct trial *tr
     double siblings = setting_number(situation->recording, "commit_siblings");
     /* The delay has to last until the clients that the last flush released are back. */
     double regroup_ns = now->work_ns + now->clients * now->cpu_ns / fmin(now->cores, 2);
-    double delay_us = ceil(regroup_ns / 100e3) * 100, gathered;
+    double delay_us = ceil(regroup_ns / 100e3) * 100;
 
     if (situation->verdict->cause != ROW_WAL_SYNC || situation->verdict->busy != ROW_WAL_WAIT ||
         now->delay_ns > 0 || now->flushing < 0.9 || !(now->clients >= 2 * siblings + 2) ||
@@ -252,10 +267,11 @@ static bool add_commit_delay(const struct situation *situation, struct trial *tr
     NAME(trial, "commit_delay=%.0f", delay_us);
     trial->what_if->is_session_setting = true;
     trial->what_if->needs = "a superuser to set it";
-    /* All then share each flush, where before there were two groups in turn. */
-    gathered = by_outlook(trial, 0.7, 0.9, 1);
-    trial->model.flushing = 0;
-    trial->model.standby_ns += (now->flush_ns + delay_us * 1e3 + 60e3) / gathered - now->work_ns;
+    /* All then share each flush, where before there were two groups in turn, unless some are late.
+     */
+    trial->model.delay_ns = delay_us * 1e3 + TIMER_SLACK_NS;
+    trial->model.flush_ns +=
+        (now->flush_ns + trial->model.delay_ns) * by_outlook(trial, 0.4, 0.1, 0);
     return true;
 }
 
@@ -272,7 +288,7 @@ static bool drop_commit_delay(const struct situation *situation, struct trial *t
     trial->what_if->needs = "a superuser to set it";
     trial->model.delay_ns = 0;
     if (now->flush_ns < COOLING_NS) {
-        scale_work(&trial->model, warmed(situation, trial));
+        save_cpu(&trial->model, warming_ns(situation, trial));
         trial->model.flush_ns *= by_outlook(trial, 1, 0.6, 0.2);
     }
     return true;
@@ -289,7 +305,7 @@ static bool faster_flush(const struct situation *situation, struct trial *trial)
     NAME(trial, "a flush twice as fast");
     trial->what_if->needs = "a faster device for pg_wal";
     trial->model.flush_ns -= sync_ns / 2;
-    scale_work(&trial->model, by_outlook(trial, 1, 0.9, 0.6));
+    save_cpu(&trial->model, warming_ns(situation, trial) * by_outlook(trial, 0, 0.2, 0.6));
     return true;
 }
 
@@ -307,8 +323,7 @@ static bool prepare(const struct situation *situation, struct trial *trial)
         situation->verdict->busy == ROW_CONNECT)
         return false;
     NAME(trial, "prepared statements");
-    trial->model.work_ns = fmax(trial->model.work_ns - saved_ns, 0.1 * trial->model.work_ns);
-    trial->model.cpu_ns = fmax(trial->model.cpu_ns - saved_ns, 0.1 * trial->model.cpu_ns);
+    save_cpu(&trial->model, saved_ns);
     return true;
 }
 
