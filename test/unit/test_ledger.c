@@ -1,0 +1,506 @@
+#include "reports/measures.h"
+#include "test/unit/mock_backend.h"
+
+#define UPDATE "update t set v = $1"
+
+static const struct frame frames[] = {{"ExecInsert", "postgres", true, false},
+                                      {"PostgresMain", "postgres", true, false}};
+
+static const struct tally *statement(const struct mock_server *server, const char *text)
+{
+    const struct statement *found = g_hash_table_lookup(server->books->statements, text);
+
+    check(found, "%s", text);
+    return &found->scope.tally;
+}
+
+static const struct transaction *finished(const struct mock_server *server, unsigned i)
+{
+    check(i < server->books->finished->len, "transaction %u", i);
+    return &g_array_index(server->books->finished, struct transaction, i);
+}
+
+static const struct item *item(const struct tally *tally, enum item_type type, const char *name)
+{
+    const struct item *found = item_named(tally, type, name);
+
+    check(found, "%s", name);
+    return found;
+}
+
+/* Closes the books, which must agree with the one backend's own account. */
+static const struct tally *audit(struct mock_server *server)
+{
+    const struct tally *total = mock_server_close(server);
+
+    assert_int_equal(tally_total_ns(total), mock_watched_ns(&server->backend));
+    assert_int_equal(total->counts[COUNT_TRANSACTIONS], server->backend.transactions);
+    assert_int_equal(total->counts[COUNT_ABORTED], server->backend.aborted);
+    return total;
+}
+
+static const struct workload {
+    void (*run)(struct mock *mock, const char *script);
+    const char *script;
+    unsigned transactions, executions;
+    unsigned insert_flushes; /* the rest are not INSERT's */
+    bool encrypted;
+} workloads[] = {
+    {mock_queries, INSERT, 1, 1, 1, false},
+    {mock_queries, SELECT, 1, 1, 0, false},
+    {mock_queries, "begin|" INSERT "|" SELECT "|commit", 1, 4, 1, false},
+    {mock_queries, "begin|" INSERT "|rollback", 1, 3, 0, false},
+    {mock_queries, "fail|" INSERT "|" UPDATE, 3, 3, 1, false},
+    {mock_pipeline, INSERT "|sync", 1, 1, 1, false},
+    {mock_pipeline, INSERT "|" SELECT "|sync", 1, 2, 1, false},
+    {mock_pipeline, SELECT "|sync|" INSERT "|sync|" UPDATE "|sync", 3, 3, 1, false},
+    {mock_pipeline, "begin|" INSERT "|" SELECT "|commit|sync", 1, 4, 1, false},
+    {mock_pipeline, "begin|" SELECT "|commit|begin|" INSERT "|commit|sync", 2, 6, 1, false},
+    {mock_pipeline, "*" INSERT "|sync", 1, 1, 1, false},
+    {mock_queries, INSERT "|" SELECT, 2, 2, 1, true},
+    {mock_queries, "begin|" INSERT "|" SELECT "|commit", 1, 4, 1, true},
+    {mock_pipeline, INSERT "|sync", 1, 1, 1, true},
+};
+
+static void workloads_are_counted_and_the_writer_pays(void **state G_GNUC_UNUSED)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(workloads); i++) {
+        const struct workload *workload = &workloads[i];
+        g_autoptr(MockServer) server = mock_server_new();
+        const struct tally *total, *insert;
+
+        server->backend.encrypted = workload->encrypted;
+        for (int round = 0; round < 3; round++)
+            workload->run(&server->backend, workload->script);
+        total = audit(server);
+        insert = &books_statement(server->books, INSERT, SQL_WRITE)->scope.tally;
+        check(total->latency.count == 3 * workload->transactions, "workload %zu", i);
+        check(total->counts[COUNT_EXECUTIONS] == 3 * workload->executions, "workload %zu", i);
+        check(total->counts[COUNT_FLUSHES] == server->backend.flushes, "workload %zu", i);
+        check(insert->row_ns[ROW_WAL_SYNC] == 3 * FLUSH_NS * workload->insert_flushes,
+              "workload %zu", i);
+        check(insert->counts[COUNT_WAL_BYTES] ==
+                  (strstr(workload->script, INSERT) ? 3 * WAL_BYTES : 0),
+              "workload %zu", i);
+    }
+}
+
+static void a_block_has_its_budget_latency_and_kind(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    const uint64_t expected_ns[ROW_COUNT] = {[ROW_IDLE] = THINK_NS,
+                                             [ROW_CLIENT] = 3 * THINK_NS,
+                                             [ROW_NETWORK] = 8 * NETWORK_NS,
+                                             [ROW_CPU] = 4 * WORK_NS,
+                                             [ROW_WAL_SYNC] = FLUSH_NS};
+    const struct kind *kind;
+
+    mock_queries(&server->backend,
+                 "begin|insert into t values (1)|insert into t values ('x')|commit");
+    assert_memory_equal(audit(server)->row_ns, expected_ns, sizeof expected_ns);
+    assert_int_equal(finished(server, 0)->latency_ns,
+                     3 * THINK_NS + 6 * NETWORK_NS + 4 * WORK_NS + FLUSH_NS);
+    kind = finished(server, 0)->kind;
+    assert_memory_equal(kind->scope.tally.row_ns, expected_ns, sizeof expected_ns);
+    assert_int_equal(kind->statements.length, 3);
+    assert_string_equal(kind->statements.at[1]->text, "insert into t values (?)");
+    assert_int_equal(kind->statements.at[1]->scope.tally.counts[COUNT_WRITES], 2);
+    assert_int_equal(statement(server, "commit")->row_ns[ROW_WAL_SYNC], 0);
+}
+
+static void a_procedure_commits_with_and_without_calls(void **state G_GNUC_UNUSED)
+{
+    for (int flushes = 0; flushes < 2; flushes++) {
+        g_autoptr(MockServer) server = mock_server_new();
+        struct mock *mock = &server->backend;
+
+        mock_start_query(mock, "call p()");
+        for (int i = 0; i < 9; i++) {
+            mock->must_flush = flushes;
+            mock_end(mock);
+            mock_begin(mock);
+            mock_pass(mock, WORK_NS);
+        }
+        mock_finish_query(mock);
+        assert_int_equal(audit(server)->latency.count, 10);
+        assert_int_equal(statement(server, "call p()")->counts[COUNT_TRANSACTIONS], 10);
+        assert_int_equal(statement(server, "call p()")->counts[COUNT_EXECUTIONS], 1);
+        assert_int_equal(finished(server, 5)->latency_ns, WORK_NS + flushes * FLUSH_NS);
+    }
+}
+
+static void counters_wrap(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    struct event *event = &server->backend.event;
+
+    event->state.next_xact_id = event->state.aborts = event->page_faults = UINT32_MAX - 1;
+    mock_queries(&server->backend, "fail");
+    event->page_faults += 5;
+    mock_queries(&server->backend, "fail|fail|" SELECT);
+    assert_int_equal(audit(server)->counts[COUNT_PAGE_FAULTS], 5);
+}
+
+static void a_backends_own_transactions_are_not_counted(void **state G_GNUC_UNUSED)
+{
+    for (int encrypted = 0; encrypted < 2; encrypted++) {
+        g_autoptr(MockServer) server = mock_server_new();
+
+        server->backend.encrypted = encrypted;
+        mock_queries(&server->backend, SELECT);
+        mock_wait(&server->backend, "Client:ClientRead", MS);
+        server->backend.event.state.next_xact_id++;
+        mock_queries(&server->backend, SELECT);
+        assert_int_equal(audit(server)->counts[COUNT_TRANSACTIONS], 2);
+    }
+}
+
+static void a_transaction_joined_midway_has_no_latency(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+
+    mock_execute(&server->backend, "begin");
+    server->backend.event.state.flags &= ~STATE_IN_QUERY;
+    mock_queries(&server->backend, "commit|" SELECT);
+    assert_int_equal(audit(server)->latency.count, 1);
+}
+
+static void start_up_and_exit_are_connecting(void **state G_GNUC_UNUSED)
+{
+    for (int pooled = 0; pooled < 2; pooled++) {
+        g_autoptr(MockServer) server = mock_server_new();
+        struct mock *mock = &server->backend;
+        uint64_t spare_ns = pooled ? 60 * NS_PER_S : 0;
+
+        mock->event.process_flags = PROCESS_BORN;
+        mock->event.state.flags = STATE_STARTING | STATE_IN_TRANSACTION;
+        mock->event.state.next_xact_id++;
+        mock_pass(mock, MS);
+        mock_call(mock, "pread64", 20, "IO:DataFileRead", MS);
+        mock->event.state.flags = 0;
+        mock_reply(mock);
+        mock_wait(mock, "Client:ClientRead", spare_ns);
+        mock_queries(mock, SELECT);
+        mock_receive(mock, mock_message(g_string_new(NULL), 'X', "", "", ""));
+        mock->event.state.flags = STATE_EXITING;
+        mock->event.state.next_xact_id++; /* to drop its temporary tables */
+        mock_pass(mock, MS);
+        mock_report(mock, EVENT_EXIT);
+        assert_int_equal(audit(server)->row_ns[ROW_IDLE], pooled ? spare_ns + THINK_NS : 0);
+        assert_int_equal(books_group(server->books, NULL)->total.tally.row_ns[ROW_CONNECT],
+                         3 * MS + NETWORK_NS + (2 - pooled) * THINK_NS);
+        assert_int_equal(server->books->serving, 0);
+    }
+}
+
+static void queue_and_tracer_time_come_out_of_where_they_fell(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    struct mock *mock = &server->backend;
+    const struct tally *total;
+
+    mock_start_query(mock, SELECT);
+    mock_stall(mock, 1 * MS, 10 * US);
+    mock_enter(mock, "fdatasync", WAL_FD, "IO:WALSync");
+    mock_stall(mock, 2 * MS, 20 * US);
+    mock_leave(mock, FLUSH_NS);
+    mock_finish_query(mock);
+    total = audit(server);
+    assert_int_equal(total->row_ns[ROW_CPU], WORK_NS);
+    assert_int_equal(total->row_ns[ROW_WAL_SYNC], FLUSH_NS);
+    assert_int_equal(total->row_ns[ROW_CPU_QUEUE], 3 * MS);
+    assert_int_equal(total->row_ns[ROW_TRACER], 30 * US);
+    assert_int_equal(item(total, ITEM_CALL, "fdatasync")->ns, FLUSH_NS + 2 * MS);
+}
+
+static void a_stuck_call_is_charged_as_it_goes_and_once(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    struct mock *mock = &server->backend, stale;
+    const struct tally *total;
+
+    mock_start_query(mock, UPDATE);
+    mock_enter(mock, "futex", 0, "Lock:tuple");
+    for (int i = 0; i < 3; i++) {
+        mock_pass(mock, NS_PER_S);
+        mock->event.blocked_ns += NS_PER_S;
+        mock_emit(mock, EVENT_PROGRESS, NULL, 0);
+        assert_int_equal(books_group(server->books, NULL)->interval.row_ns[ROW_LOCK], NS_PER_S);
+        ledger_close_interval(server->ledger);
+    }
+    stale = *mock;
+    mock_leave(mock, MS);
+    mock_pass(&stale, 2 * MS);
+    mock_emit(&stale, EVENT_PROGRESS, NULL, 0);
+    mock_finish_query(mock);
+    total = audit(server);
+    assert_false(mock->told_of_loss || stale.told_of_loss);
+    assert_int_equal(total->row_ns[ROW_LOCK], 3 * NS_PER_S + MS);
+    assert_int_equal(total->blocked_ns[ROW_LOCK], 3 * NS_PER_S + MS);
+    assert_int_equal(item(total, ITEM_CALL, "futex")->count, 1);
+}
+
+static void lost_time_is_other_and_transactions_still_count(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    struct mock *mock = &server->backend;
+    uint64_t each_ns;
+
+    mock_queries(mock, INSERT);
+    each_ns = mock_watched_ns(mock);
+    mock->muted = true;
+    mock_queries(mock, INSERT "|" INSERT);
+    mock->muted = false;
+    mock_queries(mock, INSERT);
+    assert_true(mock->told_of_loss);
+    assert_int_equal(item(audit(server), ITEM_WAIT, LOST_EVENTS_WAIT)->ns, 2 * each_ns);
+    assert_int_equal(statement(server, INSERT)->row_ns[ROW_WAL_SYNC], 2 * FLUSH_NS);
+}
+
+static void a_reused_pid_is_a_new_backend(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    struct mock second;
+
+    mock_queries(&server->backend, SELECT "|begin");
+    second = mock_start(server->ledger, server->backend.event.pid, NULL);
+    second.event.since_ns = second.event.exit.time_ns = 9 * NS_PER_S;
+    mock_queries(&second, INSERT);
+    assert_int_equal(tally_total_ns(mock_server_close(server)),
+                     mock_watched_ns(&server->backend) + mock_watched_ns(&second));
+    assert_int_equal(server->books->finished->len, 2);
+    assert_int_equal(server->books->backends_seen, 2);
+    assert_int_equal(server->books->most_serving, 1);
+}
+
+static void commit_behind_another(struct mock *mock)
+{
+    mock_start_query(mock, INSERT);
+    mock_call(mock, "futex", 0, "LWLock:WALWrite", FLUSH_NS);
+    mock->must_flush = false;
+    mock_finish_query(mock);
+}
+
+static void commits_are_credited_to_the_flush_that_served_them(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    struct mock followers[] = {mock_start(server->ledger, 101, NULL),
+                               mock_start(server->ledger, 102, NULL)};
+    struct histogram commits;
+    const struct tally *total;
+
+    for (int round = 0; round < 2 * RECENT_FLUSHES; round++) {
+        mock_queries(&server->backend, INSERT);
+        commit_behind_another(&followers[0]);
+        commit_behind_another(&followers[1]);
+    }
+    commit_behind_another(&followers[0]);
+    total = mock_server_close(server);
+    assert_int_equal(total->counts[COUNT_WAITED_COMMITS], 6 * RECENT_FLUSHES + 1);
+    assert_int_equal(total->counts[COUNT_UNSEEN_COMMITS], 1);
+    commits = books_commits_per_flush(server->books);
+    assert_int_equal(histogram_bucket_count(&commits, 3), 2 * RECENT_FLUSHES);
+    histogram_clear(&commits);
+}
+
+static void helpers_are_outside_the_budget(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    struct mock writer = mock_start(server->ledger, 101, "walwriter");
+
+    mock_call(&writer, "fdatasync", WAL_FD, "IO:WALSync", FLUSH_NS);
+    mock_queries(&server->backend, SELECT);
+    assert_int_equal(audit(server)->counts[COUNT_FLUSHES], 0);
+    assert_int_equal(books_group(server->books, "walwriter")->total.tally.counts[COUNT_FLUSHES], 1);
+    assert_int_equal(server->books->backends_seen, 1);
+}
+
+static void samples_and_lock_probes_find_their_statement(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    const uint64_t query_ns = THINK_NS + 2 * NETWORK_NS + WORK_NS;
+    const uint64_t working_ns = ORIGIN_NS + THINK_NS + NETWORK_NS + WORK_NS / 2;
+    struct sample sample = {100, working_ns + 2 * query_ns, 1, (const struct frame *[]){frames}};
+    const struct tally *total;
+
+    assert_true(ledger_sample(server->ledger, &sample));
+    assert_true(ledger_lock_wait(server->ledger, 100, working_ns + 2 * query_ns - THINK_NS, 7));
+    assert_true(ledger_lock_wait(server->ledger, 100, working_ns + 3 * query_ns + MS, 11));
+    assert_false(ledger_lock_wait(server->ledger, 999, working_ns, 1));
+    mock_queries(&server->backend, "begin|" UPDATE "|" SELECT "|commit");
+    total = audit(server);
+    assert_int_equal(total->counts[COUNT_SAMPLES], 1);
+    assert_int_equal(statement(server, SELECT)->counts[COUNT_SAMPLES], 1);
+    assert_int_equal(finished(server, 0)->samples, 1);
+    assert_int_equal(total->items[ITEM_HOLDER].length, 2);
+    ITEMS_FOREACH (holder, total, ITEM_HOLDER) {
+        assert_string_equal(holder->name, UPDATE);
+        assert_int_equal(holder->group, holder->ns == 7 ? ROW_CLIENT : ROW_WAL_SYNC);
+    }
+}
+
+static void statements_kinds_and_steps_are_limited(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    const struct books *books = server->books;
+    const struct transaction *slowest;
+
+    for (int i = 0; i < MAX_STATEMENTS + 50; i++) {
+        g_autofree char *text = g_strdup_printf("select c%d", i);
+
+        mock_queries(&server->backend, text);
+    }
+    mock_queries(&server->backend, "begin");
+    for (int i = 0; i < MAX_STEPS; i++) {
+        g_autofree char *text = g_strdup_printf("select c%d", i);
+
+        mock_queries(&server->backend, text);
+    }
+    mock_queries(&server->backend, INSERT "|commit");
+    audit(server);
+    assert_true(g_hash_table_size(books->statements) <= MAX_STATEMENTS);
+    assert_true(books->other_statements->scope.tally.counts[COUNT_EXECUTIONS] >= 50);
+    assert_int_equal(statement(server, "commit")->counts[COUNT_EXECUTIONS], 1);
+    assert_int_equal(g_hash_table_size(books->kinds), MAX_KINDS);
+    assert_int_equal(books->other_kinds->scope.tally.counts[COUNT_TRANSACTIONS],
+                     server->backend.transactions - (MAX_KINDS - 1));
+    assert_int_equal(books->slowest->len, MAX_SLOWEST);
+    slowest = &g_array_index(books->slowest, struct transaction, 0);
+    assert_int_equal(slowest->steps->len, MAX_STEPS);
+    assert_string_equal(g_array_index(slowest->steps, struct step, MAX_STEPS - 1).call,
+                        "fdatasync");
+}
+
+static void stacks_and_ended_backends_are_limited(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    const struct frame *stack[16];
+    const struct sample sample = {.depth = G_N_ELEMENTS(stack), .frames = stack};
+
+    for (unsigned i = 0; i < MAX_STACKS + 10; i++) {
+        for (unsigned bit = 0; bit < sample.depth; bit++)
+            stack[bit] = &frames[i >> bit & 1];
+        assert_int_equal(books_stack(server->books, &sample)->depth,
+                         i < MAX_STACKS ? sample.depth : 1);
+    }
+    for (int i = 0; i < MAX_ENDED_BACKENDS + 10; i++) {
+        struct mock mock = mock_start(server->ledger, 200, NULL);
+
+        mock_queries(&mock, SELECT);
+        mock_report(&mock, EVENT_EXIT);
+    }
+    assert_int_equal(server->books->other_backends->scope.tally.counts[COUNT_TRANSACTIONS], 10);
+}
+
+/* A query that stalls, waits, is seen in progress, and may commit on its way. */
+static void run_eventful_query(struct mock *mock, GRand *random)
+{
+    static const char *const waits[] = {NULL, "Lock:tuple", "LWLock:WALWrite", "IO:DataFileRead"};
+
+    mock_start_query(mock, g_rand_boolean(random) ? UPDATE : "call p()");
+    for (int steps = g_rand_int_range(random, 0, 8); steps > 0; steps--) {
+        mock_stall(mock, g_rand_int_range(random, 0, 9999), g_rand_int_range(random, 0, 999));
+        if (g_rand_boolean(random)) {
+            mock_end(mock);
+            mock_begin(mock);
+        } else if (g_rand_boolean(random)) {
+            mock_report(mock, EVENT_PROGRESS);
+        } else {
+            mock_enter(mock, "pread64", 20, waits[g_rand_int(random) % G_N_ELEMENTS(waits)]);
+            mock_pass(mock, g_rand_int_range(random, 0, MS));
+            if (g_rand_boolean(random))
+                mock_emit(mock, EVENT_PROGRESS, NULL, 0);
+            mock_stall(mock, g_rand_int_range(random, 0, 9999), g_rand_int_range(random, 0, 999));
+            mock_leave(mock, g_rand_int_range(random, 0, MS));
+        }
+    }
+    mock_finish_query(mock);
+}
+
+static void assert_agrees(struct tally *sum, const struct tally *total)
+{
+    assert_memory_equal(sum->row_ns, total->row_ns, sizeof sum->row_ns);
+    assert_memory_equal(sum->counts, total->counts, sizeof sum->counts);
+    assert_int_equal(sum->latency.count, total->latency.count);
+    tally_clear(sum);
+}
+
+static void add_kind(void *key G_GNUC_UNUSED, void *kind, void *sum)
+{
+    tally_merge(sum, &((struct kind *)kind)->scope.tally);
+}
+
+static void run_random_stream(guint32 seed)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    g_autoptr(MockServer) server = mock_server_new();
+    struct mock mocks[] = {server->backend, mock_start(server->ledger, 101, NULL),
+                           mock_start(server->ledger, 102, NULL)};
+    const struct tally *interval = &books_group(server->books, NULL)->interval, *total;
+    struct tally intervals = {0}, backends = {0}, kinds = {0};
+
+    mocks[1].encrypted = true;
+    for (size_t turn = 0; turn < 90; turn++) {
+        struct mock *mock = &mocks[turn % G_N_ELEMENTS(mocks)];
+        const struct workload *workload = &workloads[g_rand_int(random) % G_N_ELEMENTS(workloads)];
+
+        mock->muted = turn >= 3 && turn < 87 && g_rand_int(random) % 10 == 0;
+        if (g_rand_boolean(random))
+            workload->run(mock, workload->script);
+        else
+            run_eventful_query(mock, random);
+        if (turn % 10 == 9) {
+            tally_merge(&intervals, interval);
+            ledger_close_interval(server->ledger);
+        }
+    }
+    total = mock_server_close(server);
+    for (size_t i = 0; i < G_N_ELEMENTS(mocks); i++) {
+        const struct tally *own =
+            &((struct backend *)server->books->backends->pdata[i])->scope.tally;
+        const struct event *last = &mocks[i].event;
+
+        check(tally_total_ns(own) == mock_watched_ns(&mocks[i]), "seed %u", seed);
+        check(own->row_ns[ROW_CPU_QUEUE] == last->exit.queue_ns, "seed %u", seed);
+        check(own->row_ns[ROW_TRACER] == last->exit.tracer_ns, "seed %u", seed);
+        check(own->counts[COUNT_TRANSACTIONS] == mocks[i].transactions, "seed %u", seed);
+        check(own->counts[COUNT_ABORTED] == mocks[i].aborted, "seed %u", seed);
+        check(own->counts[COUNT_WAL_BYTES] == last->state.wal.bytes, "seed %u", seed);
+        tally_merge(&backends, own);
+    }
+    g_hash_table_foreach(server->books->kinds, add_kind, &kinds);
+    assert_agrees(&intervals, total);
+    assert_agrees(&backends, total);
+    assert_agrees(&kinds, total);
+}
+
+static void random_streams_add_up_exactly(void **state G_GNUC_UNUSED)
+{
+    for (guint32 seed = 0; seed < 100; seed++)
+        run_random_stream(seed);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(workloads_are_counted_and_the_writer_pays),
+        cmocka_unit_test(a_block_has_its_budget_latency_and_kind),
+        cmocka_unit_test(a_procedure_commits_with_and_without_calls),
+        cmocka_unit_test(counters_wrap),
+        cmocka_unit_test(a_backends_own_transactions_are_not_counted),
+        cmocka_unit_test(a_transaction_joined_midway_has_no_latency),
+        cmocka_unit_test(start_up_and_exit_are_connecting),
+        cmocka_unit_test(queue_and_tracer_time_come_out_of_where_they_fell),
+        cmocka_unit_test(a_stuck_call_is_charged_as_it_goes_and_once),
+        cmocka_unit_test(lost_time_is_other_and_transactions_still_count),
+        cmocka_unit_test(a_reused_pid_is_a_new_backend),
+        cmocka_unit_test(commits_are_credited_to_the_flush_that_served_them),
+        cmocka_unit_test(helpers_are_outside_the_budget),
+        cmocka_unit_test(samples_and_lock_probes_find_their_statement),
+        cmocka_unit_test(statements_kinds_and_steps_are_limited),
+        cmocka_unit_test(stacks_and_ended_backends_are_limited),
+        cmocka_unit_test(random_streams_add_up_exactly),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
