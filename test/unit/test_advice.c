@@ -1,0 +1,230 @@
+/* Which remedies are offered, and what must hold of every prediction. */
+#include "reports/diagnosis/diagnosis.h"
+#include "test/unit/mock_recording.h"
+
+#define INSERTS .statement = "insert into t values (?)"
+#define UPDATES .statement = "update t set v = ?"
+#define WORK [ROW_CPU] = 60, [ROW_NETWORK] = 10, [ROW_IDLE] = 30
+#define SLOW_DISK .us = {WORK, [ROW_WAL_SYNC] = 5000}, COMMITS(1)
+#define GROUPED                                                                                    \
+    .clients = 32,                                                                                 \
+    .us = {[ROW_CPU] = 30, [ROW_IDLE] = 100, [ROW_WAL_WAIT] = 9600, [ROW_WAL_SYNC] = 312},         \
+    COMMITS(16)
+#define CHATTY(wait_us) .us = {WORK, [ROW_CLIENT] = (wait_us)}, .counts[COUNT_ROUND_TRIPS] = 5
+#define PLANNING(executions)                                                                       \
+    .us[ROW_CPU] = 900, .counts = {[COUNT_SAMPLES] = 1, [COUNT_EXECUTIONS] = (executions)},        \
+    .item = {ITEM_PHASE, "plan", 0, 0.6}, .statement = "select p"
+
+#define ASYNC "synchronous_commit=off"
+#define FLUSH_ADVICE ASYNC "|flush|commit_delay|rows a"
+
+/* Words of the changes that must and must not be offered, with `|` between them. */
+static const struct {
+    const char *name, *offered, *withheld;
+    struct load load;
+} cases[] = {
+    {"small commits",
+     "10 rows|100 rows|COPY|clients|flush|" ASYNC,
+     "commit_delay|pipelin|prepared|pooler",
+     {SLOW_DISK, INSERTS}},
+    {"small updates", "100 rows|" ASYNC, "COPY|clients", {SLOW_DISK, UPDATES}},
+    {"upserts",
+     ASYNC,
+     "COPY",
+     {SLOW_DISK, .statement = "insert into t values (?) on conflict do nothing"}},
+    {"group commit",
+     "commit_delay|clients|flush|" ASYNC,
+     "commit_delay=0",
+     {GROUPED, INSERTS, .settings = "commit_siblings=5"}},
+    {"too few siblings",
+     ASYNC,
+     "commit_delay|rows a",
+     {GROUPED, UPDATES, .settings = "commit_siblings=50"}},
+    {"a delay for nobody",
+     "commit_delay=0",
+     "flush",
+     {.us = {WORK, [ROW_COMMIT_DELAY] = 10000, [ROW_WAL_SYNC] = 1000}, COMMITS(1), INSERTS}},
+    {"hot row",
+     "flush|" ASYNC,
+     "clients|rows a|COPY|commit_delay",
+     {8,
+      {WORK, [ROW_LOCK] = 35000, [ROW_WAL_SYNC] = 5000},
+      COMMITS(1),
+      UPDATES,
+      .item = {ITEM_HOLDER, "update", ROW_WAL_SYNC, 100}}},
+    {"a holder that thinks",
+     "",
+     FLUSH_ADVICE "|clients",
+     {8,
+      {WORK, [ROW_LOCK] = 35000, [ROW_CLIENT] = 4000, [ROW_WAL_SYNC] = 1000},
+      COMMITS(1),
+      UPDATES,
+      .item = {ITEM_HOLDER, "update", ROW_CLIENT, 100}}},
+    {"slow standby",
+     ASYNC,
+     "flush",
+     {.us = {WORK, [ROW_REPLICATION] = 5000, [ROW_WAL_SYNC] = 200}, COMMITS(1), INSERTS}},
+    {"idle",
+     "flush|" ASYNC,
+     "clients|rows a|COPY",
+     {.us = {[ROW_IDLE] = 20000, [ROW_CPU] = 100, [ROW_WAL_SYNC] = 5000}, COMMITS(1), INSERTS}},
+    {"computing",
+     "2 clients",
+     FLUSH_ADVICE "|prepared",
+     {.us = {[ROW_CPU] = 9000, [ROW_WAL_SYNC] = 300}, COMMITS(1), INSERTS}},
+    {"every core in use", "", FLUSH_ADVICE "|clients", {2, .us[ROW_CPU] = 9000}},
+    {"too many clients",
+     "clients",
+     FLUSH_ADVICE,
+     {32, {[ROW_CPU] = 1000, [ROW_CPU_QUEUE] = 14900, [ROW_WAL_SYNC] = 100}, COMMITS(1), UPDATES}},
+    {"a chatty client", "pipelin", FLUSH_ADVICE, {CHATTY(200), .machine = {0.5, 0, 0.2}}},
+    {"a local client that thinks", "clients", "pipelin", {CHATTY(8000), .machine = {0.2, 0, 0.01}}},
+    {"planning", "prepared", FLUSH_ADVICE, {PLANNING(1)}},
+    {"statements that are seldom repeated", "", "prepared", {PLANNING(0.0002)}},
+    {"reconnecting",
+     "pooler",
+     "prepared",
+     {.us = {WORK, [ROW_CONNECT] = 3000}, .reconnects = true}},
+    {"one slow login", "", "pooler", {.us = {WORK, [ROW_CONNECT] = 3000}}},
+};
+
+static GArray *advice_for(const struct recording *recording)
+{
+    struct verdict verdict = verdict_of(recording);
+
+    g_clear_pointer(&verdict.summary, g_free);
+    return advice_of(recording, &verdict);
+}
+
+static const struct what_if *find(const GArray *advice, const char *words)
+{
+    for (guint i = 0; i < advice->len; i++)
+        if (strstr(g_array_index(advice, struct what_if, i).change, words))
+            return &g_array_index(advice, struct what_if, i);
+    return NULL;
+}
+
+static struct what_if predict(const struct load *load, const char *words)
+{
+    g_autoptr(Recording) recording = recording_of(load);
+    g_autoptr(GArray) advice = advice_for(recording);
+    const struct what_if *what_if = find(advice, words);
+
+    check(what_if, "%s", words);
+    return *what_if;
+}
+
+static void remedies_are_offered_on_evidence(void **state G_GNUC_UNUSED)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(Recording) recording = recording_of(&cases[i].load);
+        g_autoptr(GArray) advice = advice_for(recording);
+        g_auto(GStrv) offered = g_strsplit(cases[i].offered, "|", -1);
+        g_auto(GStrv) withheld = g_strsplit(cases[i].withheld, "|", -1);
+
+        for (char **words = offered; *words; words++)
+            check(find(advice, *words), "%s: %s", cases[i].name, *words);
+        for (char **words = withheld; *words; words++)
+            check(!find(advice, *words), "%s: %s", cases[i].name, *words);
+    }
+}
+
+static void textbook_cases_come_out(void **state G_GNUC_UNUSED)
+{
+    const struct load small = {SLOW_DISK, INSERTS};
+    const struct load idle = {.us = {[ROW_IDLE] = 20000, [ROW_WAL_SYNC] = 5000, [ROW_CPU] = 100},
+                              COMMITS(1)};
+    const struct load reconnecting = {.us = {WORK, [ROW_CONNECT] = 3000}, .reconnects = true};
+    const double rate = 1e6 / 5100;
+
+    assert_near(predict(&small, "flush").per_second, 2 * rate, 0.1);
+    assert_near(predict(&small, "10 rows").per_second, 9 * rate, 0.2);
+    assert_string_equal(predict(&small, "10 rows").unit, "rows");
+    assert_near(predict(&idle, "flush").latency_ns, 2.6 * MS, 0.1);
+    assert_true(predict(&small, ASYNC).low > 20 * rate);
+    assert_true(isnan(predict(&small, ASYNC).high));
+    assert_true(isnan(predict(&small, "COPY").high));
+    assert_true(isnan(predict(&reconnecting, "pooler").high));
+    assert_near(predict(&(struct load){.us[ROW_CPU] = 10000}, "2 clients").per_second, 200, 0.15);
+}
+
+static void asynchronous_commit_names_its_price(void **state G_GNUC_UNUSED)
+{
+    static const struct {
+        const char *settings, *words;
+        bool failover;
+    } prices[] = {
+        {NULL, "crash", true},
+        {"synchronous_standby_names=east", "crash", true},
+        {"synchronous_standby_names= wal_writer_delay=200", "0.6 s", false},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(prices); i++) {
+        struct what_if what_if =
+            predict(&(struct load){SLOW_DISK, .settings = prices[i].settings}, ASYNC);
+
+        assert_true(what_if.weakens_durability);
+        assert_contains(what_if.cost, prices[i].words);
+        assert_int_equal(strstr(what_if.cost, "failover") != NULL, prices[i].failover);
+    }
+}
+
+static void assert_sound(const char *name, const struct recording *recording)
+{
+    g_autoptr(GArray) advice = advice_for(recording);
+    bool idle = tally_largest_row(recording->total, false) == ROW_IDLE;
+    double most = recording->facts.cores * 1e9 / row_ns(recording->total, ROW_CPU);
+    double previous = INFINITY;
+
+    for (guint i = 0; i < advice->len; i++) {
+        const struct what_if *it = &g_array_index(advice, struct what_if, i);
+        g_autofree char *label = g_strdup_printf("%s: %s: %g (%g to %g), %g ns", name, it->change,
+                                                 it->per_second, it->low, it->high, it->latency_ns);
+
+        check(!strstr(it->change, "fsync"), "%s", label);
+        check(it->weakens_durability == (strcmp(it->cost, "none") != 0), "%s", label);
+        check(it->latency_ns > 0 && isfinite(it->latency_ns), "%s", label);
+        if (idle) {
+            check(isnan(it->per_second) && isnan(it->low) && isnan(it->high), "%s", label);
+            check(it->latency_ns < mean_latency_ns(recording->total), "%s", label);
+            continue;
+        }
+        check(it->low > 0 && it->low <= it->per_second && it->per_second <= previous, "%s", label);
+        check(isnan(it->high) ? it->per_second == it->low
+                              : it->per_second <= it->high && it->high <= 2 * it->low,
+              "%s", label);
+        /* These leave the computing as it is, and the cores are its limit. */
+        if (strstr(it->change, "clients") || strstr(it->change, "commit_delay"))
+            check(it->low <= most, "%s", label);
+        previous = it->per_second;
+    }
+}
+
+/* Each row of each case is made up to four times larger or smaller. */
+static void every_prediction_is_sound(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+    for (size_t i = 0; i < 100 * G_N_ELEMENTS(cases); i++) {
+        struct load load = cases[i % G_N_ELEMENTS(cases)].load;
+        g_autoptr(Recording) recording = NULL;
+
+        for (enum row row = 0; row < ROW_COUNT; row++)
+            load.us[row] *= exp2(g_rand_double_range(random, -2, 2));
+        recording = recording_of(&load);
+        recording->facts.cores = (int64_t)ceil(cpu_use_of(recording).backends) << i / 7 % 4;
+        assert_sound(cases[i % G_N_ELEMENTS(cases)].name, recording);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(remedies_are_offered_on_evidence),
+        cmocka_unit_test(textbook_cases_come_out),
+        cmocka_unit_test(asynchronous_commit_names_its_price),
+        cmocka_unit_test(every_prediction_is_sound),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
