@@ -18,11 +18,18 @@ static char **environment_with(const char *change)
     return g_environ_setenv(g_get_environ(), "PGOPTIONS", g_strchug(options), true);
 }
 
+/* A backend can be gone before its settings are read, but what it did still shows them. */
 static bool took_effect(const struct recording *recording, const char *change)
 {
     g_auto(GStrv) parts = g_strsplit(change, "=", 2);
+    const struct tally *total = recording->total;
 
-    return g_strcmp0(setting(recording, parts[0]), parts[1]) == 0;
+    if (g_strcmp0(setting(recording, parts[0]), parts[1]) == 0)
+        return true;
+    if (strcmp(parts[0], "commit_delay") == 0)
+        return (total->row_ns[ROW_COMMIT_DELAY] == 0) == (strcmp(parts[1], "0") == 0);
+    return strcmp(parts[0], "synchronous_commit") == 0 && !total->row_ns[ROW_REPLICATION] &&
+           count_per_transaction(total, COUNT_WAITED_COMMITS) < 0.01;
 }
 
 static char *describe(const struct what_if *what_if, const struct recording *recording)

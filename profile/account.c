@@ -1,5 +1,9 @@
 #include "profile/account.h"
 
+#include <string.h>
+
+#include "profile/phase.h"
+
 struct mark {
     uint64_t time_ns;
     const struct stack *stack;
@@ -72,7 +76,10 @@ static void post_sample(struct account *account, const struct targets *targets, 
 
     for (unsigned i = 0; i < targets->count; i++) {
         targets->at[i]->counts[COUNT_SAMPLES]++;
-        tally_item(targets->at[i], ITEM_PHASE, stack->phase, 0)->count++;
+        if (strcmp(stack->phase, OWN_PHASE) == 0)
+            targets->at[i]->counts[COUNT_OWN_SAMPLES]++;
+        else
+            tally_item(targets->at[i], ITEM_PHASE, stack->phase, 0)->count++;
     }
     if (!statement)
         statement = account->books->no_statement;

@@ -31,5 +31,5 @@ unsigned histogram_next(const struct histogram *histogram, unsigned bucket);
 uint64_t histogram_bucket_count(const struct histogram *histogram, unsigned bucket);
 
 #define HISTOGRAM_FOREACH(bucket, histogram)                                                       \
-    for (unsigned bucket = histogram_next(histogram, 0); (bucket) < HISTOGRAM_BUCKETS;             \
+    for (unsigned(bucket) = histogram_next(histogram, 0); (bucket) < HISTOGRAM_BUCKETS;            \
          (bucket) = histogram_next(histogram, (bucket) + 1))

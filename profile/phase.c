@@ -202,27 +202,24 @@ static const struct rule *rule_of(const struct frame *frame, unsigned frames_ins
     return NULL;
 }
 
-/* A page fault is no system call: its time is in the cpu row, and the code that caused it pays. */
-static bool is_own_page_fault(const struct frame *const *frames, unsigned depth)
+static bool is_in_an_engine(const struct frame *const *frames, unsigned depth)
 {
-    const char *entry = "";
-
-    for (unsigned i = 0; i < depth && frames[i]->kernel; i++) {
-        if (matches(NAMES("el0_da", "el0_ia"), frames[i]->name))
+    for (unsigned i = 0; i < depth && frames[i]->kernel; i++)
+        if (matches(NAMES("trace_syscall_e*", "__traceiter_sys_e*", "__bpf_trace_sys_e*",
+                          "ptrace_stop", "ptrace_notify"),
+                    frames[i]->name))
             return true;
-        entry = frames[i]->name;
-    }
-    return g_str_has_suffix(entry, "page_fault");
+    return false;
 }
 
 const char *phase_of_stack(const struct frame *const *frames, unsigned depth)
 {
     enum phase phase = OTHER, last_resort = OTHER;
 
-    if (depth > 0 && frames[0]->kernel && !is_own_page_fault(frames, depth))
-        return phase_names[KERNEL];
+    if (depth > 0 && frames[0]->kernel)
+        return is_in_an_engine(frames, depth) ? OWN_PHASE : phase_names[KERNEL];
     for (unsigned i = 0; i < depth; i++) {
-        const struct rule *rule = frames[i]->kernel ? NULL : rule_of(frames[i], i);
+        const struct rule *rule = rule_of(frames[i], i);
 
         if (rule && rule->last_resort)
             last_resort = rule->phase;

@@ -3,8 +3,11 @@
 
 #include "tracer/sampler.h"
 
+/* For samples in what our own engines make a backend do, which is none of PostgreSQL's work. */
+#define OWN_PHASE "tracer"
+
 /*
- * One of parse, plan, execute, index, wal_insert, commit, trigger, jit, protocol, tls, kernel and
- * other, for a stack whose innermost frame comes first.
+ * OWN_PHASE, or one of parse, plan, execute, index, wal_insert, commit, trigger, jit, protocol,
+ * tls, kernel and other, for a stack whose innermost frame comes first.
  */
 const char *phase_of_stack(const struct frame *const *frames, unsigned depth);

@@ -10,7 +10,7 @@
 #include "profile/tally_store.h"
 
 #define EACH_ROW(row, recording, sql)                                                              \
-    for (sqlite3_stmt * row; ((row) = database_next((recording)->database, sql));)
+    for (sqlite3_stmt * (row); ((row) = database_next((recording)->database, sql));)
 
 static struct sheet *sheet_in(const struct recording *recording, sqlite3_stmt *row, int column)
 {

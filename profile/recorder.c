@@ -332,6 +332,13 @@ void recorder_add_note(struct recorder *recorder, const char *text)
     database_run(recorder->database, "INSERT OR IGNORE INTO notes VALUES (?)", TEXT(text));
 }
 
+void recorder_note_error(struct recorder *recorder, const char *consequence, const GError *error)
+{
+    g_autofree char *note = g_strdup_printf("%s: %s.", consequence, error->message);
+
+    recorder_add_note(recorder, note);
+}
+
 void recorder_add_symbol_package(struct recorder *recorder, const char *module, const char *package)
 {
     database_insert(recorder->database, "symbol_packages", TEXT(module), TEXT(package));

@@ -39,6 +39,9 @@ void recorder_add_transactions(struct recorder *recorder, struct books *books);
 /* A sentence for the report. Repeats are dropped. */
 void recorder_add_note(struct recorder *recorder, const char *text);
 
+/* A note that gives what follows from an error, and then the error. */
+void recorder_note_error(struct recorder *recorder, const char *consequence, const GError *error);
+
 /* The package that would name the functions of `module`. */
 void recorder_add_symbol_package(struct recorder *recorder, const char *module,
                                  const char *package);

@@ -236,9 +236,7 @@ static bool watch_named(struct roster *roster, GError **error)
 
 static void warn(const struct roster *roster, const char *consequence, const GError *error)
 {
-    g_autofree char *sentence = g_strdup_printf("%s: %s.", consequence, error->message);
-
-    roster->options.listener.warn(roster->options.listener.context, sentence);
+    roster->options.listener.warn(roster->options.listener.context, consequence, error);
 }
 
 static void watch_children(struct roster *roster, int server)

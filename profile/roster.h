@@ -18,7 +18,7 @@ struct roster_backend {
 struct roster_listener {
     void (*joined)(void *context, const struct roster_backend *backend);
     void (*left)(void *context, pid_t pid);
-    void (*warn)(void *context, const char *sentence);
+    void (*warn)(void *context, const char *consequence, const GError *error);
     void *context;
 };
 

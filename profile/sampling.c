@@ -7,13 +7,6 @@ struct sampling {
     bool refused_one;
 };
 
-static void note_refusal(struct sampling *sampling, const char *consequence, const GError *error)
-{
-    g_autofree char *note = g_strdup_printf("%s: %s.", consequence, error->message);
-
-    recorder_add_note(sampling->recorder, note);
-}
-
 struct sampling *sampling_new(unsigned hz, struct recorder *recorder)
 {
     struct sampling *sampling = g_new(struct sampling, 1);
@@ -22,7 +15,7 @@ struct sampling *sampling_new(unsigned hz, struct recorder *recorder)
     *sampling = (struct sampling){hz ? sampler_new(hz, &error) : NULL, recorder,
                                   g_hash_table_new(NULL, NULL), false};
     if (error)
-        note_refusal(sampling, "There are no CPU samples", error);
+        recorder_note_error(sampling->recorder, "There are no CPU samples", error);
     if (sampling->sampler && sampler_kernel_note(sampling->sampler))
         recorder_add_note(recorder, sampler_kernel_note(sampling->sampler));
     return sampling;
@@ -55,7 +48,7 @@ static gboolean start_sampling(void *pid, void *unused G_GNUC_UNUSED, void *cont
     g_autoptr(GError) error = NULL;
 
     if (!sampler_watch(sampling->sampler, GPOINTER_TO_INT(pid), &error) && !sampling->refused_one) {
-        note_refusal(sampling, "Some backends have no CPU samples", error);
+        recorder_note_error(sampling->recorder, "Some backends have no CPU samples", error);
         sampling->refused_one = true;
     }
     return true;

@@ -47,9 +47,9 @@ static void write_settings(struct session *session, const struct server *server,
     recorder_write_settings(session->recorder, settings);
 }
 
-static void on_warning(void *context, const char *sentence)
+static void on_warning(void *context, const char *consequence, const GError *error)
 {
-    recorder_add_note(((struct session *)context)->recorder, sentence);
+    recorder_note_error(((struct session *)context)->recorder, consequence, error);
 }
 
 static void on_joined(void *context, const struct roster_backend *backend)
@@ -60,8 +60,9 @@ static void on_joined(void *context, const struct roster_backend *backend)
     sampling_add(session->sampling, backend->pid);
     if (session->server) {
         if (server != session->server)
-            on_warning(session, "The backends belong to more than one server, and are added up; "
-                                "-D PGDATA chooses one.");
+            recorder_add_note(session->recorder,
+                              "The backends belong to more than one server, and are added up; "
+                              "-D PGDATA chooses one.");
         return;
     }
     session->server = server;
@@ -69,7 +70,7 @@ static void on_joined(void *context, const struct roster_backend *backend)
     session->facts.data_dir = g_strdup(server->data_dir);
     session->facts.counts_transactions = server->layout.next_xact_id != 0;
     for (guint i = 0; i < server->gaps->len; i++)
-        on_warning(session, server->gaps->pdata[i]);
+        recorder_add_note(session->recorder, server->gaps->pdata[i]);
     write_settings(session, server, server->postmaster);
     write_settings(session, server, backend->pid); /* which may have set its own */
     session->machine =
@@ -165,8 +166,9 @@ static bool write_first_facts(struct session *session, GError **error)
     facts->complete = false;
     facts->keeps_transactions = session->options->keep_transactions;
     if (!session->engine->measures_queue)
-        on_warning(session, "This kernel keeps no scheduler statistics (CONFIG_SCHED_INFO), so "
-                            "time spent waiting for a CPU is in the other rows.");
+        recorder_add_note(session->recorder,
+                          "This kernel keeps no scheduler statistics (CONFIG_SCHED_INFO), so "
+                          "time spent waiting for a CPU is in the other rows.");
     session->cpu_at_start_ns = own_cpu_ns();
     update_facts(session);
     recorder_write_totals(session->recorder, session->books, facts);
@@ -361,7 +363,6 @@ static void name_relations(struct session *session)
     g_autoptr(GPtrArray) paths = g_ptr_array_new();
     g_autoptr(GHashTable) names = NULL;
     g_autoptr(GError) error = NULL;
-    g_autofree char *note = NULL;
 
     ITEMS_FOREACH (file, &books_group(session->books, NULL)->total.tally, ITEM_FILE)
         if (file->group == FILE_RELATION)
@@ -371,7 +372,7 @@ static void name_relations(struct session *session)
     else if ((names = catalog_name_files(session->catalog, paths, &error)))
         recorder_write_relations(session->recorder, names);
     if (error)
-        on_warning(session, note = g_strdup_printf("Relations are not named: %s.", error->message));
+        recorder_note_error(session->recorder, "Relations are not named", error);
 }
 
 struct recording *session_finish(struct session *session, GError **error)

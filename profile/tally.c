@@ -22,6 +22,7 @@ static const char *const counter_names[COUNTER_COUNT] = {
     [COUNT_PAGE_FAULTS] = "page_faults",
     [COUNT_CONTEXT_SWITCHES] = "context_switches",
     [COUNT_SAMPLES] = "samples",
+    [COUNT_OWN_SAMPLES] = "own_samples",
 };
 
 const char *counter_name(enum counter counter)

@@ -27,6 +27,7 @@ enum counter {
     COUNT_PAGE_FAULTS,
     COUNT_CONTEXT_SWITCHES,
     COUNT_SAMPLES,
+    COUNT_OWN_SAMPLES, /* of those, the ones in our engines, which are in no phase */
     COUNTER_COUNT,
 };
 
@@ -78,7 +79,7 @@ struct tally {
 };
 
 #define ITEMS_FOREACH(item_, tally, type)                                                          \
-    for (struct item *item_ = (tally)->items[type].at;                                             \
+    for (struct item * (item_) = (tally)->items[type].at;                                          \
          (item_) && (item_) < (tally)->items[type].at + (tally)->items[type].length; (item_)++)
 
 /* As its column in a recording. */

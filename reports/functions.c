@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "profile/phase.h"
+
 static struct function *function_of(struct function_profile *profile, GHashTable *places,
                                     const struct frame *frame)
 {
@@ -21,6 +23,8 @@ static void add_stack(struct function_profile *profile, GHashTable *places,
     const struct frame *innermost = stack->frames->pdata[0];
     bool whole = false;
 
+    if (strcmp(stack->phase, OWN_PHASE) == 0)
+        return;
     profile->samples += stack->samples;
     profile->unnamed += innermost->named ? 0 : stack->samples;
     function_of(profile, places, innermost)->self += stack->samples;

@@ -1,4 +1,4 @@
-/* The functions that the samples fell in. */
+/* The functions that the samples fell in, those in our own engines aside. */
 #pragma once
 
 #include "profile/recording.h"

@@ -100,7 +100,8 @@ double phase_share(const struct tally *tally, const char *phase)
 {
     const struct item *item = item_named(tally, ITEM_PHASE, phase);
 
-    return ratio(item ? item->count : 0, tally->counts[COUNT_SAMPLES]);
+    return ratio(item ? item->count : 0,
+                 (double)tally->counts[COUNT_SAMPLES] - (double)tally->counts[COUNT_OWN_SAMPLES]);
 }
 
 const char *setting(const struct recording *recording, const char *name)

@@ -30,7 +30,7 @@ double busy_backends(const struct recording *recording);
 /* The CPU time that samples stand for. */
 double sampled_ns(const struct recording *recording, double samples);
 
-/* A phase's share of a tally's samples. */
+/* A phase's share of a tally's samples, those in our own engines aside. */
 double phase_share(const struct tally *tally, const char *phase);
 
 /* A setting as the server had it; NULL or NaN if it was not read. */

@@ -36,13 +36,13 @@ static bool has_lock(const struct dip_evidence *evidence)
     return evidence->dip->row == ROW_LOCK;
 }
 
-/* One backend makes the segment, and the others wait for it. */
+/* One backend makes the segment while others wait, and a forced switch first pads the old one. */
 static bool has_new_segment(const struct dip_evidence *evidence)
 {
     const struct dip *dip = evidence->dip;
 
     return dip->row == ROW_WAL_INIT ||
-           (dip->row == ROW_WAL_WAIT &&
+           ((dip->row == ROW_WAL_WAIT || dip->row == ROW_WAL_WRITE) &&
             evidence->during->row_ns[ROW_WAL_INIT] * 5 > dip->end_ns - dip->start_ns);
 }
 

@@ -153,6 +153,8 @@ static json_t *json_cpu(const struct recording *recording)
         "context_switches_per_transaction",
         json_figure(count_per_transaction(total, COUNT_CONTEXT_SWITCHES)), "functions",
         json_functions(recording, &profile));
+    json_object_set_new(cpu, "own_share",
+                        json_figure(ratio(total->counts[COUNT_OWN_SAMPLES], samples)));
     function_profile_clear(&profile);
     return cpu;
 }

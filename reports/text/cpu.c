@@ -73,6 +73,12 @@ static void print_limits(const struct text_report *report, const struct function
                        profile->package_advice ? "to name them, install "
                                                : "the build's debug symbols would name them",
                        profile->package_advice ? profile->package_advice : "");
+    if (report->total->counts[COUNT_OWN_SAMPLES])
+        page_paragraph(
+            report->out, "  ", "Another %s a transaction is in the %s engine itself.",
+            TIME(
+                text_each(report, sampled_ns(recording, report->total->counts[COUNT_OWN_SAMPLES]))),
+            recording->facts.engine);
     if (recording->facts.lost_samples > 0)
         page_paragraph(report->out, "  ", "%s samples were lost; try a lower -F.",
                        COUNT(recording->facts.lost_samples));

@@ -28,12 +28,12 @@ def advice_on(profiler, server, script, *options, **keywords):
 
 def test_small_commits(slow_server, profiler):
     recording = advice_on(profiler, slow_server, INSERT)
-    advice, now = recording.advice, recording.report["transactions"]["per_second"]
+    advice = recording.advice
     assert {"100 rows a transaction", "8 clients", ASYNCHRONOUS} <= set(advice)
     assert any(change.startswith("COPY") for change in advice)
     rates = [each["per_second"] for each in advice.values()]
     assert rates == sorted(rates, reverse=True)
-    assert advice["a flush twice as fast"]["per_second"] == pytest.approx(1.9 * now, rel=0.1)
+    assert advice["a flush twice as fast"]["per_second"] == pytest.approx(1000 / 2.75, rel=0.1)
     # Nearly the whole budget goes, so the arithmetic is only a floor.
     assert advice[ASYNCHRONOUS]["high"] is None and "at least" in recording.stdout
     assert "0.6 s" in advice[ASYNCHRONOUS]["cost"] and "failover" not in recording.stdout

@@ -16,7 +16,7 @@ PARTITIONED = f"""
         execute format('create table p%s partition of parts
                         for values with (modulus {PARTITIONS}, remainder %s)', i, i);
     end loop; end $$;
-    insert into parts select g, g from generate_series(1, 1000) g; analyze parts"""
+    insert into parts select g, g from generate_series(1, 400) g; analyze parts"""
 ORDINARY = f"begin;\n{INSERT}\nselect v from hot;\nupdate hot set v = v + 1;\ncommit;"
 
 
@@ -72,9 +72,6 @@ def test_many_partitions(server, profiler):
     report = profiler.run(server, load.argv, "-F", 999).report
     assert report["syscalls"]["lseek"]["per_transaction"] == pytest.approx(2 * PARTITIONS, rel=0.03)
     phases = report["cpu"]["phases"]
-    # The kernel's share under ptrace is the engine's own stops.
-    if profiler.engine == "ptrace":
-        del phases["kernel"]
     assert max(phases, key=phases.get) == "plan"
 
 

@@ -45,8 +45,8 @@ static void test_the_innermost_known_frame_decides(G_GNUC_UNUSED void **state)
     assert_phase("plan", "standard_planner GetCachedPlan SPI_execute_plan PortalRun");
     assert_phase("protocol", "pq_sendcountedtext postgres+0x30 standard_ExecutorRun");
     assert_phase("kernel", "vfs_write@[kernel] pwrite XLogFlush CommitTransactionCommand");
-    assert_phase("plan", "clear_page@[kernel] asm_exc_page_fault@[kernel] palloc standard_planner");
-    assert_phase("kernel", "asm_exc_page_fault@[kernel] do_syscall_64@[kernel] standard_planner");
+    assert_phase(OWN_PHASE, "memcpy@[kernel] __bpf_trace_sys_enter@[kernel] lseek");
+    assert_phase(OWN_PHASE, "schedule@[kernel] ptrace_stop@[kernel] lseek");
 }
 
 static void test_catalog_lookups_belong_to_their_caller(G_GNUC_UNUSED void **state)
