@@ -55,7 +55,9 @@ $(BUILD)/%.bpf.o: %.bpf.c | libraries
 
 $(BUILD)/include/%.skel.h: $(BUILD)/tracer/bpf/%.bpf.o
 	@mkdir -p $(@D)
-	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+	echo '// NOLINTBEGIN' > $@
+	$(BPFTOOL) gen skeleton $< name $*_bpf >> $@
+	echo '// NOLINTEND' >> $@
 
 $(BUILD)/tracer/bpf/engine.o: $(SKELETONS)
 

@@ -4,6 +4,7 @@
 # make sanitize                the same under ASan and UBSan
 # make fuzz FUZZ_RUNS=1000000  each fuzzer, from a fixed seed
 # make e2e ARGS='-k bpf -x'    the end-to-end tests; ARGS go to pytest
+# make bench/NAME              the benchmark bench/NAME.py; ARGS go to it
 # make format                  rewrite what `make lint` would reject for its layout
 #
 # Targets that install something build in a sub-make, which looks for the libraries afresh.
@@ -20,6 +21,8 @@ FUZZERS = $(patsubst %.c,$(BUILD)/%,$(wildcard test/fuzz/fuzz_*.c))
 FUZZED_SOURCES = $(wildcard profile/wire.c profile/sql_*.c)
 C_DIRS = $(wildcard attach base cli load profile reports test tracer)
 C_FILES = $(sort $(shell find $(C_DIRS) -name '*.[ch]'))
+PYTHON_DIRS = bench test/e2e
+BLACK_FLAGS = --quiet --config test/e2e/pyproject.toml
 TIDY_TARGETS = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 
 .PHONY: demo test unit sanitize fuzz e2e format lint lint-layout lint-scripts lint-man \
@@ -61,6 +64,11 @@ fuzz: $(FUZZERS)
 e2e: pgtxprof $(PROGRAMS)
 	cd test/e2e && PGTXPROF_BUILD_DIR=$(BUILD) $(PYTHON) -m pytest $(ARGS)
 
+bench/%: bench/%.py
+	@scripts/install-deps test
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent pgtxprof $(PROGRAMS)
+	PGTXPROF_BUILD_DIR=$(BUILD) $(PYTHON) $< $(ARGS)
+
 lint:
 	@scripts/install-deps lint
 	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going --output-sync \
@@ -68,11 +76,11 @@ lint:
 
 lint-layout:
 	@clang-format --dry-run --Werror $(C_FILES)
-	black --check --diff --quiet test/e2e
+	black $(BLACK_FLAGS) --check --diff $(PYTHON_DIRS)
 
 lint-scripts:
 	shellcheck scripts/install-deps .ci/run
-	flake8 --config test/e2e/.flake8 test/e2e
+	flake8 --config test/e2e/.flake8 $(PYTHON_DIRS)
 
 lint-man:
 	$(if $(wildcard man/*.[1-9]),mandoc -Tlint -Wwarning $(wildcard man/*.[1-9]))
@@ -86,4 +94,4 @@ $(TIDY_TARGETS): tidy/%: % $(SKELETONS)
 
 format:
 	@clang-format -i $(C_FILES)
-	black --quiet test/e2e
+	black $(BLACK_FLAGS) $(PYTHON_DIRS)

@@ -243,7 +243,7 @@ int BPF_PROG(on_task_exit, struct task_struct *task)
 
 /* The one probe in PostgreSQL's code, on a path that no committed transaction takes. */
 SEC("uprobe")
-int on_abort(void *regs)
+int on_abort(void *regs __attribute__((unused)))
 {
     struct watch *watch = server_process(bpf_get_current_task_btf());
 

@@ -184,7 +184,7 @@ static void keep_event(void *events, const struct event *event)
 /* Adds the events that tell where a process is now, unless it moves while we look. */
 static void peek_process(struct bpf_engine *self, struct known *known, GPtrArray *events)
 {
-    struct watch watch, again;
+    struct watch watch = {0}, again = {0};
     struct clocks now = {.time_ns = clock_now_ns()};
     struct event progress;
     guint first = events->len;

@@ -56,7 +56,7 @@ static __always_inline int locate_own_state(struct watch *watch, const struct pg
 
     watch->wait_event_address = base ? base + layout->wait_event_offset : 0;
     if (port)
-        watch->event.state.client_fd = READ(__s32, port);
+        bpf_probe_read_user(&watch->event.state.client_fd, sizeof(__s32), (void *)port);
     return layout->processing_mode && READ(__u32, layout->processing_mode) != PG_NORMAL_PROCESSING;
 }
 
