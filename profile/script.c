@@ -116,6 +116,11 @@ void script_set_activity(struct script *script, const char *text, size_t length)
     script->activity_is_new = length > 0;
 }
 
+void script_expect_another(struct script *script)
+{
+    script->last_activity = NULL;
+}
+
 void script_lose(struct script *script)
 {
     wire_lose(script->wire);

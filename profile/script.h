@@ -26,6 +26,9 @@ void script_receive(struct script *script, const void *bytes, size_t length);
 /* The backend's own text for its latest statement, raw. */
 void script_set_activity(struct script *script, const char *text, size_t length);
 
+/* One transaction has followed another, so an activity text that repeats is of a new execution. */
+void script_expect_another(struct script *script);
+
 /* Events were lost. */
 void script_lose(struct script *script);
 

@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-/* A counter that leaps further than this between two calls has been misread. */
-#define MOST_STARTS (1U << 30)
+/* A counter that leaps further than this, and than the time allows, has been misread. */
+#define MOST_STARTS_AT_ONCE 100000
+#define SHORTEST_TRANSACTION_NS 100
 
 void transactions_init(struct transactions *self, struct account *account)
 {
@@ -37,8 +38,10 @@ static void post_transaction(struct transactions *self, uint64_t times)
 
     transaction->kind = self->last_kind = kind;
     kind->scope.changed = true;
-    for (unsigned i = 0; i < self->sequence.length; i++)
+    for (unsigned i = 0; i < self->sequence.length; i++) {
         post_counts(&self->sequence.at[i]->scope.tally, transaction, times);
+        self->sequence.at[i]->scope.changed = true;
+    }
     for (size_t i = 0; i < G_N_ELEMENTS(tallies); i++) {
         post_counts(tallies[i], transaction, times);
         if (!self->began_unseen)
@@ -76,7 +79,7 @@ static void begin(struct transactions *self, uint64_t time_ns)
     self->sequence.length = 0;
     self->writer = NULL;
     self->writer_rank = self->commit_wait_ns = 0;
-    self->began_unseen = false;
+    self->began_unseen = self->after_loss;
 }
 
 static void end(struct transactions *self, uint64_t time_ns)
@@ -271,6 +274,7 @@ static void place_the_rest(struct transactions *self, struct sharing *sharing, u
         each->latency_ns = (sharing->rest.start_ns - each->start_ns) / whole;
         for (enum row row = 0; row < ROW_COUNT; row++)
             each->row_ns[row] = self->account->latency_row_ns[row] / whole;
+        each->wal_bytes = (each->wal_bytes + whole - 1) / whole;
         aborted = MIN(self->aborts, whole);
         self->aborts -= aborted;
         if (whole > aborted)
@@ -294,8 +298,11 @@ static void count_boundaries(struct transactions *self, const struct backend_sta
     bool was_open = self->account->in_transaction, open;
     uint32_t starts = state->next_xact_id - self->seen.next_xact_id;
 
+    if (starts > MOST_STARTS_AT_ONCE +
+                     (sharing->rest.end_ns - sharing->rest.start_ns) / SHORTEST_TRANSACTION_NS)
+        starts = 0;
     /* Without work from its client a backend runs only its own, as when it catches up. */
-    if (starts > MOST_STARTS || state->flags & STATE_EXITING || !(self->has_work || was_open))
+    if (state->flags & STATE_EXITING || !(self->has_work || was_open))
         starts = 0;
     /* The counter moves a moment before the block state does, and calls can come between. */
     open = (was_open || starts) &&
@@ -321,11 +328,14 @@ void transactions_gap(struct transactions *self, const struct span *gap,
 {
     struct account *account = self->account;
     struct sharing sharing = {.rest = *gap, .wal = wal_since(&self->seen.wal, &state->wal)};
-    const GArray *runs = script_advance(self->script, state->unread_bytes, self->has_work);
+    const GArray *runs;
     uint64_t unexplained, explained, executions = 0;
     bool goes_on = self->seen.flags & STATE_IN_QUERY, at_boundary = !account->in_transaction;
 
     count_boundaries(self, state, &sharing);
+    if (sharing.starts && (account->in_transaction || self->ended))
+        script_expect_another(self->script);
+    runs = script_advance(self->script, state->unread_bytes, self->has_work);
     explained = at_boundary || self->at_boundary;
     for (guint i = 0; i < runs->len; i++) {
         const struct run *run = &g_array_index(runs, struct run, i);
@@ -340,6 +350,7 @@ void transactions_gap(struct transactions *self, const struct span *gap,
         plan_piece(&sharing, account->running);
     unexplained = sharing.starts > explained ? sharing.starts - explained : 0;
     sharing.pieces += unexplained;
+    sharing.wal_pieces += unexplained;
 
     if (goes_on) {
         if (!runs->len)
@@ -360,6 +371,7 @@ void transactions_gap(struct transactions *self, const struct span *gap,
     }
     place_the_rest(self, &sharing, unexplained);
     self->seen = *state;
+    self->after_loss = false;
 }
 
 void transactions_join(struct transactions *self, const struct backend_state *state,
@@ -419,8 +431,7 @@ void transactions_await_flush(struct transactions *self, uint64_t start_ns)
 void transactions_lose(struct transactions *self)
 {
     script_lose(self->script);
-    self->has_work = true;
-    self->began_unseen = true;
+    self->has_work = self->began_unseen = self->after_loss = true;
 }
 
 void transactions_clear(struct transactions *self)

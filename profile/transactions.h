@@ -20,7 +20,7 @@ struct transactions {
 
     /* The transaction that is open, or that has ended and has yet to send its reply. */
     bool ended, in_block, at_boundary;
-    bool began_unseen;
+    bool began_unseen, after_loss; /* so it has no latency, nor has any begun in this gap */
     struct transaction current;
     struct sequence sequence;
     struct kind *last_kind;

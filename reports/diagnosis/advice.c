@@ -40,6 +40,8 @@ static bool try_remedy(const struct situation *situation, const struct remedy *r
             return false;
         rates[outlook] = rate * trial.rows * model_rate(&trial.model) / model_rate(&situation->now);
         latencies_ns[outlook] = latency_ns(situation, &trial);
+        if (!(rates[outlook] > 0 && isfinite(rates[outlook])))
+            return false;
     }
     what_if->low = rates[OUTLOOK_LOW] * (1 - NOISE);
     what_if->high = rates[OUTLOOK_HIGH] * (1 + NOISE);

@@ -20,7 +20,7 @@ static double count_clients(const struct recording *recording, const struct verd
     return fmax(mean >= 0.75 * most ? most : round(mean), 1);
 }
 
-static double work_ns(const struct tally *total, const struct verdict *verdict)
+double model_work_ns(const struct tally *total, const struct verdict *verdict)
 {
     double ns = 0;
 
@@ -44,7 +44,7 @@ struct model model_of(const struct recording *recording, const struct verdict *v
     struct model model = {
         .clients = count_clients(recording, verdict),
         .cores = isnan(use.cores) ? 1 : use.cores,
-        .work_ns = work_ns(total, verdict),
+        .work_ns = model_work_ns(total, verdict),
         .cpu_ns = per_transaction(total, on_cpu_ns(total)) + fmax(use.clients, 0) / rate * 1e9,
         .flushing = fmin(count_per_transaction(total, COUNT_WAITED_COMMITS), 1),
         .standby_ns = row_ns(total, ROW_REPLICATION),

@@ -25,6 +25,9 @@ struct model {
 
 struct model model_of(const struct recording *recording, const struct verdict *verdict);
 
+/* All that a transaction does outside its commit, whether or not under a lock. */
+double model_work_ns(const struct tally *total, const struct verdict *verdict);
+
 /* Transactions a second. */
 double model_rate(const struct model *model);
 

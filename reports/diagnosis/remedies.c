@@ -157,7 +157,7 @@ static bool pipeline(const struct situation *situation, struct trial *trial)
 {
     const struct tally *total = situation->recording->total;
     double trips = count_per_transaction(total, COUNT_ROUND_TRIPS);
-    double waiting_ns = row_ns(total, ROW_CLIENT), saved_ns;
+    double waiting_ns = row_ns(total, ROW_CLIENT), saved_ns, left;
     bool is_local = !isnan(cpu_use_of(situation->recording).clients);
 
     /* A local client that takes long is working, which no pipeline would spare it. */
@@ -165,13 +165,16 @@ static bool pipeline(const struct situation *situation, struct trial *trial)
         (is_local && waiting_ns / (trips - 1) > LONGEST_LOCAL_ROUND_TRIP_NS))
         return false;
     NAME(trial, "pipelining");
-    trial->what_if->needs = "statements that do not wait on each other's results";
+    trial->what_if->needs = is_local ? "statements that do not wait on each other's results"
+                                     : "independent statements, and the wait to be the network's";
     saved_ns = (waiting_ns + row_ns(total, ROW_NETWORK) * (1 - 1 / trips)) *
-                   by_outlook(trial, is_local ? 0.5 : 0, 0.9, 1) +
+                   by_outlook(trial, 0.5, 0.9, 1) +
                row_ns(total, ROW_CPU) * by_outlook(trial, 0, 0.1, 0.4);
-    trial->model.cpu_ns *= 1 - saved_ns / situation->now.work_ns;
-    trial->model.client_rate /= 1 - saved_ns / situation->now.work_ns;
-    trial->model.work_ns -= saved_ns;
+    /* As a share, since under a lock only some of the work is in the model. */
+    left = 1 - saved_ns / model_work_ns(total, situation->verdict);
+    trial->model.work_ns *= left;
+    trial->model.cpu_ns *= is_local ? left : 1;
+    trial->model.client_rate /= left;
     return true;
 }
 

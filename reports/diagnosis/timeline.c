@@ -43,7 +43,7 @@ static bool has_new_segment(const struct dip_evidence *evidence)
 
     return dip->row == ROW_WAL_INIT ||
            ((dip->row == ROW_WAL_WAIT || dip->row == ROW_WAL_WRITE) &&
-            evidence->during->row_ns[ROW_WAL_INIT] * 5 > dip->end_ns - dip->start_ns);
+            evidence->during->row_ns[ROW_WAL_INIT] * 10 > dip->end_ns - dip->start_ns);
 }
 
 static bool has_checkpoint(const struct dip_evidence *evidence)

@@ -28,6 +28,13 @@ static void append_heading(const struct verdict *verdict, GString *summary)
     g_string_append_c(summary, '.');
 }
 
+/* Attaching wakes a backend for some microseconds. */
+static bool is_only_attaching(const struct tally *total)
+{
+    return !total->counts[COUNT_TRANSACTIONS] &&
+           tally_busy_ns(total) * 2000 < total->row_ns[ROW_IDLE];
+}
+
 struct verdict verdict_of(const struct recording *recording)
 {
     const struct tally *total = recording->total;
@@ -38,11 +45,9 @@ struct verdict verdict_of(const struct recording *recording)
 
     if (verdict.bottleneck == ROW_NONE) {
         g_string_append(summary, "No verdict: the recording ends before its first interval.");
-    } else if (!total->counts[COUNT_TRANSACTIONS] && verdict.bottleneck == ROW_IDLE &&
-               row_share(total, ROW_IDLE) > 0.9995) {
-        verdict.busy = ROW_NONE; /* the microseconds that attaching itself costs */
-        g_string_append(summary,
-                        "Idle: no transaction ran. The server is waiting for its clients.");
+    } else if (verdict.busy == ROW_NONE || is_only_attaching(total)) {
+        verdict.busy = ROW_NONE;
+        g_string_append(summary, "Idle: the backends did nothing but wait for their clients.");
     } else {
         verdict.cause = follow(recording, verdict.busy, findings);
         append_heading(&verdict, summary);

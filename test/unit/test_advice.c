@@ -217,6 +217,25 @@ static void every_prediction_is_sound(void **state G_GNUC_UNUSED)
     }
 }
 
+static void a_distant_client_is_told_to_pipeline(void **state G_GNUC_UNUSED)
+{
+    assert_true(predict(&(struct load){CHATTY(8000)}, "pipelin").low > 0);
+}
+
+static void pipelining_under_a_lock_is_sound(void **state G_GNUC_UNUSED)
+{
+    for (int lock_us = 700; lock_us < 4000; lock_us += 100) {
+        g_autoptr(Recording) recording =
+            recording_of(&(struct load){8,
+                                        {WORK, [ROW_CLIENT] = 600, [ROW_LOCK] = lock_us},
+                                        .counts[COUNT_ROUND_TRIPS] = 5,
+                                        .machine = {1, 0, 0.1},
+                                        .item = {ITEM_HOLDER, "update", ROW_CLIENT, 100}});
+
+        assert_sound("a chatty holder", recording);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +243,8 @@ int main(void)
         cmocka_unit_test(textbook_cases_come_out),
         cmocka_unit_test(asynchronous_commit_names_its_price),
         cmocka_unit_test(every_prediction_is_sound),
+        cmocka_unit_test(a_distant_client_is_told_to_pipeline),
+        cmocka_unit_test(pipelining_under_a_lock_is_sound),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

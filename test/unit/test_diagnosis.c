@@ -288,6 +288,16 @@ static void the_tail_is_what_the_slowest_have_more_of(void **state G_GNUC_UNUSED
     }
 }
 
+static void a_recording_with_no_busy_time_has_a_verdict(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(Recording) recording = recording_of(&(struct load){.us[ROW_IDLE] = 1000});
+    struct verdict verdict = verdict_of(recording);
+
+    assert_int_equal(verdict.bottleneck, ROW_IDLE);
+    assert_int_equal(verdict.cause, ROW_NONE);
+    g_free(verdict.summary);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -298,6 +308,7 @@ int main(void)
         cmocka_unit_test(variation_is_shared_among_the_rows_that_vary),
         cmocka_unit_test(the_end_of_a_steady_run_is_no_dip),
         cmocka_unit_test(the_tail_is_what_the_slowest_have_more_of),
+        cmocka_unit_test(a_recording_with_no_busy_time_has_a_verdict),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -480,6 +480,44 @@ static void random_streams_add_up_exactly(void **state G_GNUC_UNUSED)
         run_random_stream(seed);
 }
 
+static void lost_transactions_have_no_latency(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    struct mock *mock = &server->backend;
+
+    mock_queries(mock, SELECT);
+    mock->muted = true;
+    mock_wait(mock, "Client:ClientRead", NS_PER_S);
+    mock_queries(mock, SELECT);
+    mock->muted = false;
+    mock_queries(mock, SELECT);
+    assert_int_equal(audit(server)->latency.max, WORK_NS);
+}
+
+static void transactions_between_two_calls_share_their_wal(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+
+    mock_start_query(&server->backend, "call p()");
+    for (int i = 0; i < 9; i++) {
+        server->backend.event.state.wal.bytes += 1000;
+        mock_end(&server->backend);
+        mock_begin(&server->backend);
+    }
+    mock_finish_query(&server->backend);
+    assert_in_range(audit(server)->counts[COUNT_WRITING], 9, 10);
+    assert_near(finished(server, 5)->wal_bytes, 1000, 0.15);
+}
+
+static void repeats_in_an_encrypted_pipeline_are_counted(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+
+    server->backend.encrypted = true;
+    mock_pipeline(&server->backend, INSERT "|sync|" INSERT "|sync|" INSERT "|sync");
+    assert_int_equal(audit(server)->counts[COUNT_EXECUTIONS], 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -500,6 +538,9 @@ int main(void)
         cmocka_unit_test(statements_kinds_and_steps_are_limited),
         cmocka_unit_test(stacks_and_ended_backends_are_limited),
         cmocka_unit_test(random_streams_add_up_exactly),
+        cmocka_unit_test(lost_transactions_have_no_latency),
+        cmocka_unit_test(transactions_between_two_calls_share_their_wal),
+        cmocka_unit_test(repeats_in_an_encrypted_pipeline_are_counted),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -306,6 +306,21 @@ static void no_value_in_any_column_does_harm(void **state)
     assert_null(original->failure);
 }
 
+static void a_statement_is_rewritten_when_its_transaction_ends(void **state)
+{
+    struct session *session = *state;
+    g_autoptr(Recording) recording = NULL;
+
+    mock_queries(&session->server->backend, "begin|" SELECT);
+    close_interval(session);
+    mock_queries(&session->server->backend, "commit");
+    close_interval(session);
+    recording = read_back(finish(session));
+    assert_int_equal(recording->statements->len, 3);
+    for (guint i = 0; i < recording->statements->len; i++)
+        assert_int_equal(SHEET_AT(recording->statements, i)->tally.counts[COUNT_TRANSACTIONS], 1);
+}
+
 #define SESSION_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -316,6 +331,7 @@ int main(void)
         SESSION_TEST(an_empty_recording_is_reported),
         SESSION_TEST(what_cannot_be_read_is_refused),
         SESSION_TEST(no_value_in_any_column_does_harm),
+        SESSION_TEST(a_statement_is_rewritten_when_its_transaction_ends),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
