@@ -89,11 +89,13 @@ double student_t_quantile(double probability, double freedom)
 /* NULL unless there are values and all are above zero. Caller frees. */
 static double *logarithms_of(const double *values, size_t count)
 {
-    g_autofree double *logs = g_new(double, count);
+    g_autofree double *logs = g_memdup2(values, count * sizeof *values);
 
-    for (size_t i = 0; i < count; i++)
-        if (!isfinite(logs[i] = log(values[i])))
+    for (size_t i = 0; i < count; i++) {
+        logs[i] = log(logs[i]);
+        if (!isfinite(logs[i]))
             return NULL;
+    }
     return g_steal_pointer(&logs);
 }
 
