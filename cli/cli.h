@@ -7,6 +7,7 @@ enum exit_status {
     STATUS_DONE = 0,
     STATUS_FAILED = 1,
     STATUS_USAGE = 2,
+    STATUS_REGRESSION = 3,
 };
 
 /* Each takes its own name as argv[0], and returns the exit status. */
@@ -14,6 +15,7 @@ int attach_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int demo_main(int argc, char **argv);
 int report_main(int argc, char **argv);
+int diff_main(int argc, char **argv);
 
 /* A line on standard error, after the program's name. Safe for any text. */
 G_GNUC_PRINTF(1, 2) void say(const char *format, ...);

@@ -11,6 +11,7 @@ static const struct {
     {"attach", "watch running backends until Ctrl-C", attach_main},
     {"run", "run a load generator and watch the backends that serve it", run_main},
     {"report", "print a recording as text, JSON and more", report_main},
+    {"diff", "compare two recordings, or two folders of repeats", diff_main},
 };
 
 static void print_usage(FILE *out)

@@ -13,9 +13,6 @@
 /* Others use this share of the server's CPUs before they are blamed for its queue. */
 #define CROWDING 0.35
 
-/* A client that comes back sooner than this is not thinking. */
-#define ROUND_TRIP_NS 500e3
-
 #define SAY(...) g_string_append_printf(says, " " __VA_ARGS__)
 
 static void say_quoted(GString *says, const char *before, const char *text, const char *after)

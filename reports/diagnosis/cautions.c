@@ -106,11 +106,26 @@ static void clear_caution(void *caution)
     g_free(((struct caution *)caution)->text);
 }
 
-GArray *cautions_of(const struct recording *recording)
+GArray *cautions_new(void)
 {
     GArray *cautions = g_array_new(false, false, sizeof(struct caution));
 
     g_array_set_clear_func(cautions, clear_caution);
+    return cautions;
+}
+
+bool cautions_have(const GArray *cautions, const char *name)
+{
+    for (guint i = 0; i < cautions->len; i++)
+        if (g_str_equal(g_array_index(cautions, struct caution, i).name, name))
+            return true;
+    return false;
+}
+
+GArray *cautions_of(const struct recording *recording)
+{
+    GArray *cautions = cautions_new();
+
     for (size_t i = 0; i < G_N_ELEMENTS(rules); i++) {
         struct caution caution = {rules[i].name, rules[i].text(recording), rules[i].inconclusive};
 

@@ -11,3 +11,6 @@ struct caution {
 
 /* Of struct caution. The array owns the texts. */
 GArray *cautions_of(const struct recording *recording);
+GArray *cautions_new(void);
+
+bool cautions_have(const GArray *cautions, const char *name);

@@ -3,6 +3,9 @@
 
 #include "reports/measures.h"
 
+/* A client that comes back sooner than this is not thinking. */
+#define ROUND_TRIP_NS 500e3
+
 /* How the server's CPUs were used. Amounts are in cores. */
 struct cpu_use {
     double cores;   /* that the server may use, its cgroup's limit included */

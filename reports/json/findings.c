@@ -12,7 +12,7 @@ json_t *json_tail(struct tail tail)
                      json_us(tail.cause_ns));
 }
 
-static json_t *json_warnings(const GArray *cautions)
+json_t *json_warnings(const GArray *cautions)
 {
     json_t *warnings = json_array();
 

@@ -29,7 +29,7 @@ json_t *json_row(enum row row)
     return json_text(row_name(row));
 }
 
-static json_t *json_percentile_us(const struct histogram *histogram, double fraction)
+json_t *json_percentile_us(const struct histogram *histogram, double fraction)
 {
     return json_us(histogram->count ? (double)histogram_percentile(histogram, fraction) : NAN);
 }

@@ -1,0 +1,162 @@
+/* pgtxprof diff: compares two recordings, or two folders of repeats. */
+#include <math.h>
+
+#include "cli/arguments.h"
+#include "reports/diff/diff.h"
+#include "reports/figures.h"
+
+enum {
+    KEY_FAIL_SLOWER = FIRST_OWN_KEY,
+    KEY_MEASURE,
+    KEY_ALLOWANCE,
+    KEY_FULL,
+};
+
+struct diff_arguments {
+    const char *paths[2];
+    diff_writer *write;
+    double fail_slower; /* a fraction; NaN if not asked for */
+    struct diff_options options;
+};
+
+static bool is_word(const char *text, const char *word)
+{
+    g_autofree char *bare = g_strstrip(g_strdup(text));
+
+    return g_ascii_strcasecmp(g_strdelimit(bare, "-", '_'), word) == 0;
+}
+
+static diff_writer *parse_format(const struct argp_state *state, const char *text)
+{
+    if (!is_word(text, "text") && !is_word(text, "json"))
+        usage_error(state, "\"%s\" is not a format of diff; choose text or json", text);
+    return is_word(text, "json") ? write_diff_json : write_diff_text;
+}
+
+static enum measure parse_measure(const struct argp_state *state, const char *text)
+{
+    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
+        if (is_word(text, measure_name(measure)))
+            return measure;
+    if (!is_word(text, "auto"))
+        usage_error(state, "\"%s\" is not a measure; choose auto, throughput or busy_time", text);
+    return MEASURE_AUTO;
+}
+
+/* Returns a fraction. */
+static double parse_percent(const struct argp_state *state, const char *option, const char *text)
+{
+    if (!g_regex_match_simple("^\\s*([0-9]+\\.?[0-9]*|\\.[0-9]+)\\s*%?\\s*$", text, G_REGEX_RAW,
+                              0) ||
+        g_ascii_strtod(text, NULL) >= 100)
+        usage_error(state, "%s takes a percentage under 100, such as 10 or 2.5%%, and not \"%s\"",
+                    option, text);
+    return g_ascii_strtod(text, NULL) / 100;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct diff_arguments *arguments = state->input;
+
+    switch (key) {
+    case 'f':
+        arguments->write = parse_format(state, text);
+        break;
+    case KEY_FAIL_SLOWER:
+        arguments->fail_slower = parse_percent(state, "--fail-slower", text);
+        break;
+    case KEY_MEASURE:
+        arguments->options.measure = parse_measure(state, text);
+        break;
+    case KEY_ALLOWANCE:
+        arguments->options.allowance = parse_percent(state, "--allowance", text);
+        break;
+    case KEY_FULL:
+        arguments->options.full = true;
+        break;
+    case ARGP_KEY_ARG:
+        if (state->arg_num >= G_N_ELEMENTS(arguments->paths))
+            usage_error(state, "\"%s\" is a third side; put each side's repeats in a folder", text);
+        arguments->paths[state->arg_num] = text;
+        break;
+    case ARGP_KEY_END:
+        if (!arguments->paths[1])
+            usage_error(state, "give BEFORE and AFTER, each a recording or a folder of repeats");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option options[] = {
+    {"format", 'f', "FORMAT", 0, "text (the default) or json", 0},
+    {"fail-slower", KEY_FAIL_SLOWER, "PERCENT", 0,
+     "exit with 3 if AFTER is significantly slower, by more than this", 0},
+    {"measure", KEY_MEASURE, "MEASURE", 0, "auto (the default), throughput or busy_time", 0},
+    {"allowance", KEY_ALLOWANCE, "PERCENT", 0,
+     "how much runs of one load differ on this machine (a standard deviation)", 0},
+    {"full", KEY_FULL, NULL, 0, "text: every change, however small", 0},
+    {0},
+};
+
+static const struct argp argp = {
+    .options = options,
+    .parser = parse_option,
+    .args_doc = "BEFORE AFTER",
+    .doc = "Say whether speed changed, and what accounts for it. Each side is a recording or a "
+           "folder of repeats.",
+};
+
+/* A gate that could not have closed must not pass in silence. */
+static int judge(const struct diff *diff, double limit)
+{
+    const struct comparison *speed = &diff->speed.comparison;
+
+    if (isnan(speed->low)) {
+        say("--fail-slower cannot judge recordings this short or lossy; the warnings say what to "
+            "change");
+        return STATUS_FAILED;
+    }
+    if (diff_is_slower_by(diff, limit)) {
+        say("%s slower, which is beyond the limit of %s", SHARE(1 - speed->ratio), SHARE(limit));
+        return STATUS_REGRESSION;
+    }
+    if (!speed->significant && speed->low < 1 - limit)
+        say("no significant slowdown, but one of up to %s is not ruled out; more repeats would "
+            "narrow that",
+            SHARE(1 - speed->low));
+    return STATUS_DONE;
+}
+
+static int compare(const struct side *before, const struct side *after,
+                   const struct diff_arguments *arguments)
+{
+    struct diff diff = diff_of(before, after, arguments->options);
+    int status;
+
+    arguments->write(stdout, &diff);
+    status = finish_output();
+    if (status == STATUS_DONE && !isnan(arguments->fail_slower))
+        status = judge(&diff, arguments->fail_slower);
+    diff_clear(&diff);
+    return status;
+}
+
+int diff_main(int argc, char **argv)
+{
+    struct diff_arguments arguments = {.write = write_diff_text,
+                                       .fail_slower = NAN,
+                                       .options = {.measure = MEASURE_AUTO, .allowance = NAN}};
+    g_autoptr(GError) error = NULL;
+    struct side *before, *after;
+    int status;
+
+    parse_arguments(&argp, argc, argv, 0, &arguments);
+    before = side_open(arguments.paths[0], &error);
+    after = before ? side_open(arguments.paths[1], &error) : NULL;
+    status = after ? compare(before, after, &arguments) : say_failure(error);
+    side_free(before);
+    side_free(after);
+    return status;
+}

@@ -1,0 +1,30 @@
+/* One recording, reduced to what a comparison of speeds needs. */
+#pragma once
+
+#include "base/statistics.h"
+#include "profile/recording.h"
+
+enum measure {
+    MEASURE_THROUGHPUT, /* transactions a second */
+    MEASURE_BUSY_TIME,  /* transactions for each second that a backend is busy */
+    MEASURE_COUNT,
+    MEASURE_AUTO = MEASURE_COUNT,
+};
+
+/* "throughput" or "busy_time". */
+const char *measure_name(enum measure measure);
+
+struct run_speed {
+    double value;         /* higher is faster */
+    struct spread within; /* of its logarithm, as far as the run itself can show */
+    double cpu_share;     /* of the time that it counts, what was spent on or waiting for a CPU */
+    bool sound;           /* else the recording is too short or lossy to say how exact it is */
+};
+
+struct run {
+    struct run_speed speeds[MEASURE_COUNT];
+    unsigned batches; /* that `within` rests on */
+};
+
+/* The recording must hold a transaction and some busy time. */
+struct run run_of(const struct recording *recording);

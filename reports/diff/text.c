@@ -1,0 +1,221 @@
+/* A comparison as text: the answer first, then the account, in 80 columns. */
+#include "reports/diff/diff.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "reports/diagnosis/cautions.h"
+#include "reports/measures.h"
+#include "reports/page.h"
+
+#define NAME_COLUMNS 28
+#define COUNTS_COLUMNS 18 /* which a table with no counts gives to its names */
+#define VALUE_COLUMNS 24
+
+/* A change is shown from this share of the rows' changes, all taken as positive. */
+#define SHOWN_FROM 0.02
+
+static const struct {
+    const char *title, *counted;
+    unsigned lines;
+} tables[BREAKDOWN_COUNT] = {
+    [BY_ROW] = {"time a transaction, by row", NULL, 8},
+    [BY_CALL] = {"by system call", "calls", 5},
+    [BY_WAIT] = {"by wait event", "waits", 4},
+    [BY_PHASE] = {"by CPU phase", NULL, 5},
+    [BY_FUNCTION] = {"by function (self time)", NULL, 6},
+    [BY_STATEMENT] = {"by statement (busy time)", "executions", 6},
+};
+
+static void print_answer(FILE *out, const struct diff *diff)
+{
+    const struct comparison *speed = &diff->speed.comparison;
+
+    page_paragraph(out, "", "%s", diff->summary);
+    if (isnan(speed->low))
+        page_paragraph(out, "", "Speed ratio %.3f, with no interval.", speed->ratio);
+    else
+        page_paragraph(out, "", "Speed ratio %.3f, 95%% interval %.3f to %.3f.", speed->ratio,
+                       speed->low, speed->high);
+    if (!speed->significant && !isnan(speed->low))
+        page_paragraph(out, "",
+                       "A change of less than %s could be missed; those below may be noise.",
+                       SHARE(speed->detectable));
+    for (guint i = 0; i < diff->warnings->len; i++)
+        page_paragraph(out, "Warning: ", "%s",
+                       g_array_index(diff->warnings, struct caution, i).text);
+}
+
+static void print_pair(FILE *out, const char *name, const char *before, const char *after)
+{
+    fputs("  ", out);
+    page_cell(out, name, NAME_COLUMNS);
+    fputc(' ', out);
+    page_cell(out, before, VALUE_COLUMNS);
+    fputc(' ', out);
+    page_last_cell(out, after, VALUE_COLUMNS);
+}
+
+/* Paths differ at their ends. */
+static const char *end_of(const char *path)
+{
+    glong length = g_utf8_strlen(path, -1);
+    g_autofree char *end = NULL;
+
+    if (length <= VALUE_COLUMNS)
+        return path;
+    end = g_strconcat("...", g_utf8_offset_to_pointer(path, length - VALUE_COLUMNS + 3), NULL);
+    return g_intern_string(end);
+}
+
+static struct figure latency_of(const struct side *side, double fraction)
+{
+    const struct histogram *latency = &side->total.latency;
+
+    return figure_time(latency->count ? (double)histogram_percentile(latency, fraction) : NAN);
+}
+
+static void print_sides(FILE *out, const struct diff *diff)
+{
+    const struct side *a = diff->before, *b = diff->after;
+
+    fprintf(out, "\n%*s%-*s%s\n", NAME_COLUMNS + 3, "", VALUE_COLUMNS + 1, "before", "after");
+    print_pair(out, "recorded in", end_of(a->name), end_of(b->name));
+    print_pair(out, "runs", COUNT(a->runs->len), COUNT(b->runs->len));
+    print_pair(out, "time", TIME(a->duration_ns), TIME(b->duration_ns));
+    print_pair(out, "backends, on average", AMOUNT(side_backends(a)), AMOUNT(side_backends(b)));
+    print_pair(out, "transactions a second", AMOUNT(side_speed(a, MEASURE_THROUGHPUT)),
+               AMOUNT(side_speed(b, MEASURE_THROUGHPUT)));
+    print_pair(out, "busy time a transaction", TIME(NS_PER_S / side_speed(a, MEASURE_BUSY_TIME)),
+               TIME(NS_PER_S / side_speed(b, MEASURE_BUSY_TIME)));
+    print_pair(out, "latency p50", latency_of(a, 0.5).text, latency_of(b, 0.5).text);
+    print_pair(out, "latency p99", latency_of(a, 0.99).text, latency_of(b, 0.99).text);
+}
+
+static void print_differences(FILE *out, const GArray *differences)
+{
+    if (differences->len)
+        fputs("\nsettings and versions that differ\n", out);
+    for (guint i = 0; i < differences->len; i++) {
+        const struct difference *each = &g_array_index(differences, struct difference, i);
+
+        print_pair(out, each->name, *each->before ? each->before : "''",
+                   *each->after ? each->after : "''");
+    }
+}
+
+static int name_columns(enum breakdown breakdown)
+{
+    return NAME_COLUMNS + (tables[breakdown].counted ? 0 : COUNTS_COLUMNS);
+}
+
+static void print_heading(FILE *out, enum breakdown breakdown)
+{
+    fprintf(out, "\n%-*s", name_columns(breakdown) + 2, tables[breakdown].title);
+    if (tables[breakdown].counted)
+        fprintf(out, "%*s", COUNTS_COLUMNS, tables[breakdown].counted);
+    fprintf(out, "%10s%10s%11s\n", "before", "after", "change");
+}
+
+static void print_change(FILE *out, const struct change *change, enum breakdown breakdown)
+{
+    g_autofree char *delta =
+        g_strconcat(change->delta_ns < 0 ? "-" : "+", TIME(fabs(change->delta_ns)), NULL);
+    g_autofree char *counts =
+        g_strdup_printf("%s -> %s", AMOUNT(change->before.count), AMOUNT(change->after.count));
+    /* Statements that are being compared often start alike. */
+    bool own_line = breakdown == BY_STATEMENT && g_utf8_strlen(change->name, -1) > NAME_COLUMNS;
+
+    fputs("  ", out);
+    if (own_line) {
+        page_last_cell(out, change->name, PAGE_COLUMNS - 2);
+        fputs("  ", out);
+    }
+    page_cell(out, own_line ? "" : change->name, name_columns(breakdown));
+    if (tables[breakdown].counted)
+        fprintf(out, "%*s", COUNTS_COLUMNS, counts);
+    fprintf(out, "%10s%10s%11s\n", TIME(change->before.ns), TIME(change->after.ns), delta);
+}
+
+static struct change total_of(const GArray *rows)
+{
+    struct change total = {.name = "all rows"};
+
+    for (guint i = 0; i < rows->len; i++) {
+        total.before.ns += CHANGE_AT(rows, i)->before.ns;
+        total.after.ns += CHANGE_AT(rows, i)->after.ns;
+        total.delta_ns += CHANGE_AT(rows, i)->delta_ns;
+    }
+    return total;
+}
+
+static double least_shown_ns(const GArray *rows)
+{
+    double moved_ns = 0;
+
+    for (guint i = 0; i < rows->len; i++)
+        moved_ns += fabs(CHANGE_AT(rows, i)->delta_ns);
+    return SHOWN_FROM * moved_ns;
+}
+
+static void print_account(FILE *out, const struct diff *diff, enum breakdown breakdown)
+{
+    const GArray *account = diff->accounts[breakdown];
+    double least_ns = least_shown_ns(diff->accounts[BY_ROW]);
+    unsigned shown = 0;
+
+    for (guint i = 0; i < account->len; i++) {
+        const struct change *change = CHANGE_AT(account, i);
+        bool minor = shown >= tables[breakdown].lines || fabs(change->delta_ns) < least_ns ||
+                     change->within_sampling_error;
+
+        if (minor && !diff->options.full)
+            continue;
+        if (!shown++)
+            print_heading(out, breakdown);
+        print_change(out, change, breakdown);
+    }
+    if (breakdown == BY_ROW) {
+        struct change total = total_of(account);
+
+        print_change(out, &total, breakdown);
+    }
+}
+
+static void print_notes(FILE *out, const struct diff *diff)
+{
+    fputc('\n', out);
+    if (diff->measure == MEASURE_BUSY_TIME)
+        page_paragraph(out,
+                       "Note: ", "%sSpeed is by busy time, and idle (%s, then %s) is left out.",
+                       diff->options.measure == MEASURE_AUTO ? "The clients set the rate. " : "",
+                       TIME(row_ns(&diff->before->total, ROW_IDLE)),
+                       TIME(row_ns(&diff->after->total, ROW_IDLE)));
+    if (diff->before->costs.samples == 0 || diff->after->costs.samples == 0)
+        page_paragraph(out, "Note: ", "Phases and functions need CPU samples on both sides.");
+    if (!isnan(diff->options.allowance) && !isnan(diff->speed.allowance))
+        page_paragraph(out, "Note: ", "The interval allows for runs that differ by %s, as asked.",
+                       SHARE(diff->speed.allowance));
+    else if (!isnan(diff->speed.allowance))
+        page_paragraph(out, "Note: ",
+                       "Too few runs to measure how much runs differ, so the interval allows for "
+                       "%s beyond what each shows. To measure it, give a folder of %d or more "
+                       "repeats on each side.",
+                       SHARE(diff->speed.allowance), ENOUGH_REPEATS);
+    else if (!isnan(diff->speed.comparison.low))
+        page_paragraph(out, "Note: ",
+                       "The interval comes from the spread between the repeats. It holds if the "
+                       "two sides took turns, or the machine did not drift.");
+    if (!diff->options.full)
+        page_paragraph(out, "", "Small changes are left out; --full lists them.");
+}
+
+void write_diff_text(FILE *out, const struct diff *diff)
+{
+    print_answer(out, diff);
+    print_sides(out, diff);
+    print_differences(out, diff->differences);
+    for (enum breakdown breakdown = 0; breakdown < BREAKDOWN_COUNT; breakdown++)
+        print_account(out, diff, breakdown);
+    print_notes(out, diff);
+}
