@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "reports/measures.h"
+
 /* Hundreds of functions are compared at once, so two deviations would let some through. */
 #define SAMPLING_DEVIATIONS 3
 
@@ -22,13 +24,23 @@ static double sampling_variance(struct cost cost, double transactions)
     return cost.count > 0 ? cost.ns * cost.ns / (cost.count * transactions) : 0;
 }
 
-static struct change change_of(const struct costs *before, const struct costs *after,
-                               enum breakdown breakdown, const char *name)
+static struct cost cost_of(const struct side *side, enum breakdown breakdown, const char *name,
+                           enum measure measure)
 {
-    struct cost a = cost_per_transaction(before, breakdown, name);
-    struct cost b = cost_per_transaction(after, breakdown, name);
-    double deviation = sqrt(sampling_variance(a, before->transactions[breakdown]) +
-                            sampling_variance(b, after->transactions[breakdown]));
+    struct cost cost = cost_per_transaction(&side->costs, breakdown, name);
+
+    if (measure == MEASURE_BUSY_TIME && breakdown == BY_ROW && row_named(name) == ROW_CONNECT)
+        cost.ns -= per_transaction(&side->total, opening_pause_ns(&side->total));
+    return cost;
+}
+
+static struct change change_of(const struct side *before, const struct side *after,
+                               enum breakdown breakdown, const char *name, enum measure measure)
+{
+    struct cost a = cost_of(before, breakdown, name, measure);
+    struct cost b = cost_of(after, breakdown, name, measure);
+    double deviation = sqrt(sampling_variance(a, before->costs.transactions[breakdown]) +
+                            sampling_variance(b, after->costs.transactions[breakdown]));
 
     return (struct change){
         .name = name,
@@ -66,7 +78,7 @@ GArray *account_of(const struct side *before, const struct side *after, enum bre
     g_hash_table_foreach(before->costs.by_name[breakdown], add_name, names);
     g_hash_table_foreach(after->costs.by_name[breakdown], add_name, names);
     for (g_hash_table_iter_init(&each, names); g_hash_table_iter_next(&each, &name, NULL);) {
-        struct change change = change_of(&before->costs, &after->costs, breakdown, name);
+        struct change change = change_of(before, after, breakdown, name, measure);
 
         if (measure == MEASURE_THROUGHPUT || is_busy_time(breakdown, name))
             g_array_append_val(changes, change);

@@ -1,5 +1,6 @@
 #include "reports/diff/costs.h"
 
+#include "reports/diff/run.h"
 #include "reports/measures.h"
 
 struct costs costs_new(void)
@@ -80,8 +81,8 @@ void costs_add(struct costs *costs, const struct recording *recording)
     ITEMS_FOREACH (call, total, ITEM_CALL)
         charge(costs, BY_CALL, call->name, call->ns, call->count);
     ITEMS_FOREACH (wait, total, ITEM_WAIT)
-        if (wait->group != ROW_IDLE)
-            charge(costs, BY_WAIT, wait->name, wait->ns, wait->count);
+        if (wait->group != ROW_IDLE && !is_opening_pause(wait))
+            charge(costs, BY_WAIT, wait->name, wait->ns, 0);
     for (guint i = 0; i < recording->statements->len; i++) {
         const struct sheet *statement = SHEET_AT(recording->statements, i);
 

@@ -15,7 +15,7 @@ enum breakdown {
 
 struct cost {
     double ns;
-    double count; /* of calls, waits, samples or executions */
+    double count; /* of calls, samples or executions */
 };
 
 struct costs {

@@ -22,7 +22,7 @@ static double idle_ns(const struct side *side)
 /* Run-queue time is left out: it trades with `idle` when a client moves to its backend's CPU. */
 static double work_ns(const struct side *side)
 {
-    return per_transaction(&side->total, tally_busy_ns(&side->total)) -
+    return per_transaction(&side->total, busy_time_ns(&side->total)) -
            row_ns(&side->total, ROW_CPU_QUEUE);
 }
 

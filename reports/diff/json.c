@@ -11,7 +11,7 @@ static const struct {
 } members[BREAKDOWN_COUNT] = {
     [BY_ROW] = {"rows", "row", false},
     [BY_CALL] = {"syscalls", "name", true},
-    [BY_WAIT] = {"waits", "name", true},
+    [BY_WAIT] = {"waits", "name", false},
     [BY_PHASE] = {"phases", "name", false},
     [BY_FUNCTION] = {"functions", "name", false},
     [BY_STATEMENT] = {"statements", "text", true},

@@ -26,6 +26,24 @@ const char *measure_name(enum measure measure)
     return names[measure];
 }
 
+bool is_opening_pause(const struct item *wait)
+{
+    return wait->group == ROW_CONNECT && g_str_equal(wait->name, "Client:ClientRead");
+}
+
+double opening_pause_ns(const struct tally *tally)
+{
+    ITEMS_FOREACH (wait, tally, ITEM_WAIT)
+        if (is_opening_pause(wait))
+            return MIN(wait->ns, tally->row_ns[ROW_CONNECT]);
+    return 0;
+}
+
+double busy_time_ns(const struct tally *tally)
+{
+    return tally_busy_ns(tally) - opening_pause_ns(tally);
+}
+
 /* Cuts the run by time, so that a short last interval joins its neighbour. Returns how many. */
 static unsigned cut_into_batches(const GPtrArray *intervals, struct batch batches[MOST_BATCHES])
 {
@@ -44,7 +62,7 @@ static unsigned cut_into_batches(const GPtrArray *intervals, struct batch batche
         }
         batches[count - 1].transactions += interval->tally.counts[COUNT_TRANSACTIONS];
         batches[count - 1].ns[MEASURE_THROUGHPUT] += fmax(ns, 0);
-        batches[count - 1].ns[MEASURE_BUSY_TIME] += tally_busy_ns(&interval->tally);
+        batches[count - 1].ns[MEASURE_BUSY_TIME] += busy_time_ns(&interval->tally);
     }
     return count;
 }
@@ -101,7 +119,7 @@ static double cpu_share_of(const struct tally *total, enum measure measure)
     double ns = on_cpu_ns(total) + total->row_ns[ROW_CPU_QUEUE];
 
     if (measure == MEASURE_BUSY_TIME)
-        return fmin(ns / tally_busy_ns(total), 1);
+        return fmin(ns / busy_time_ns(total), 1);
     return fmin((ns + total->row_ns[ROW_IDLE] + total->row_ns[ROW_TRACER]) / tally_total_ns(total),
                 1);
 }
@@ -115,7 +133,7 @@ struct run run_of(const struct recording *recording)
     struct run run = {.batches = cut_into_batches(recording->intervals, batches)};
 
     run.speeds[MEASURE_THROUGHPUT].value = throughput(recording);
-    run.speeds[MEASURE_BUSY_TIME].value = NS_PER_S / per_transaction(total, tally_busy_ns(total));
+    run.speeds[MEASURE_BUSY_TIME].value = NS_PER_S / per_transaction(total, busy_time_ns(total));
     for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
         struct run_speed *speed = &run.speeds[measure];
         struct spread seen = spread_of_batches(batches, run.batches, measure);

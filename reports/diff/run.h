@@ -14,6 +14,14 @@ enum measure {
 /* "throughput" or "busy_time". */
 const char *measure_name(enum measure measure);
 
+/*
+ * A new backend's wait for its first query is in `connect`. Under a paced load that is one more of
+ * the client's pauses, and in a short run it would swamp the rest, so busy time leaves it out.
+ */
+bool is_opening_pause(const struct item *wait);
+double opening_pause_ns(const struct tally *tally);
+double busy_time_ns(const struct tally *tally);
+
 struct run_speed {
     double value;         /* higher is faster */
     struct spread within; /* of its logarithm, as far as the run itself can show */

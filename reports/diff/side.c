@@ -110,7 +110,7 @@ bool side_add(struct side *side, const struct recording *recording, const char *
                       "cannot compare %s: its transactions could not be counted; "
                       "pgtxprof report says why",
                       name);
-    if (!(throughput(recording) > 0) || !tally_busy_ns(recording->total))
+    if (!(throughput(recording) > 0) || busy_time_ns(recording->total) <= 0)
         return failed(error,
                       "cannot compare %s: it holds no finished transaction; record again while "
                       "the load is running",

@@ -10,7 +10,7 @@ struct side {
     struct tally total; /* of all the runs */
     double duration_ns;
     struct costs costs;
-    bool client_is_spent; /* in any run */
+    bool client_is_spent;   /* in any run */
     GHashTable *conditions; /* by setting or fact: a GPtrArray of its values. All interned. */
     GArray *cautions;       /* of struct caution: the first of each kind that bears on comparing */
 };

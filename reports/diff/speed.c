@@ -9,6 +9,12 @@
 #define WAITING_ALLOWANCE 0.02
 #define CPU_ALLOWANCE 0.05
 
+/*
+ * A CPU whose speed wanders within a run wanders further between runs, so for CPU time the
+ * allowance also holds this multiple of the variance that the runs show.
+ */
+#define WANDERING 3
+
 /* What the runs of one side show together. Variances are of one run's logarithm. */
 struct summary {
     double runs;
@@ -47,6 +53,15 @@ static struct summary summarise(const struct side *side, enum measure measure)
     }
     summary.between = variance_of((double *)logs->data, logs->len);
     return summary;
+}
+
+static double allowance_for(const struct summary *a, const struct summary *b)
+{
+    double cpu_share = (a->cpu_share + b->cpu_share) / 2;
+    double steady = WAITING_ALLOWANCE + (CPU_ALLOWANCE - WAITING_ALLOWANCE) * cpu_share;
+    double within = (a->within.variance + b->within.variance) / 2;
+
+    return sqrt(steady * steady + WANDERING * cpu_share * within);
 }
 
 /* One run's spread: its own, the allowance, and whatever more any repeats are seen to differ. */
@@ -95,8 +110,7 @@ struct speed_change speed_change_of(const struct side *before, const struct side
     if (!repeated && !(a.sound && b.sound))
         return (struct speed_change){comparison_of(log_ratio, NAN, NAN), NAN};
     if (isnan(allowance))
-        allowance = WAITING_ALLOWANCE +
-                    (CPU_ALLOWANCE - WAITING_ALLOWANCE) * (a.cpu_share + b.cpu_share) / 2;
+        allowance = allowance_for(&a, &b);
     return (struct speed_change){
         compare_means(log_ratio, divided(assumed_spread(&a, &b, allowance), a.runs),
                       divided(assumed_spread(&b, &a, allowance), b.runs)),

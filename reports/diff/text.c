@@ -21,7 +21,7 @@ static const struct {
 } tables[BREAKDOWN_COUNT] = {
     [BY_ROW] = {"time a transaction, by row", NULL, 8},
     [BY_CALL] = {"by system call", "calls", 5},
-    [BY_WAIT] = {"by wait event", "waits", 4},
+    [BY_WAIT] = {"by wait event", NULL, 4},
     [BY_PHASE] = {"by CPU phase", NULL, 5},
     [BY_FUNCTION] = {"by function (self time)", NULL, 6},
     [BY_STATEMENT] = {"by statement (busy time)", "executions", 6},
