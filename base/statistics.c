@@ -47,11 +47,11 @@ double variance_of(const double *values, size_t count)
 
 /*
  * The regularised incomplete beta function, as its hypergeometric series. The series converges
- * quickly on the near side of the distribution's mean, and symmetry gives the far side.
+ * quickly up to one half, and symmetry gives the rest.
  */
 static double incomplete_beta(double x, double a, double b)
 {
-    bool mirrored = x > (a + 1) / (a + b + 2);
+    bool mirrored = x > 0.5;
     double y = mirrored ? 1 - x : x, p = mirrored ? b : a, q = mirrored ? a : b;
     double term = 1, sum = 1;
 

@@ -1,20 +1,10 @@
 /* Statistics against printed tables, and against how often they are right on made-up repeats. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <glib.h>
-#include <math.h>
+#include "test/unit/check.h"
 
 #include "base/statistics.h"
 
 #define TRIALS 2000
 #define MOST_REPEATS 10
-
-/* cmocka's own comparison lets NaN pass. */
-#define assert_near(value, expected, slack) assert_true(fabs((value) - (expected)) <= (slack))
 
 static void draw(GRand *random, double centre, double deviation, double *values, size_t count)
 {
@@ -45,7 +35,8 @@ static void test_quantiles_match_the_tables(void **state G_GNUC_UNUSED)
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(table); i++)
-        assert_near(student_t_quantile(table[i][0], table[i][1]), table[i][2], 0.001);
+        assert_near(student_t_quantile(table[i][0], table[i][1]), table[i][2], 0.0002);
+    assert_true(fabs(student_t_quantile(0.5, 3)) < 1e-6);
     assert_true(isnan(student_t_quantile(0.975, 0)));
     assert_true(isnan(student_t_quantile(1, 5)));
 }
@@ -68,7 +59,7 @@ static void test_two_repeats_show_little(void **state G_GNUC_UNUSED)
     double before[] = {100, 104}, after[] = {108, 112};
     struct centre centre = centre_of(before, 2);
 
-    assert_near(log(centre.high / centre.low), 12.706 * log(1.04), 0.001);
+    assert_near(log(centre.high / centre.low), 12.706 * log(1.04), 0.0002);
     assert_false(compare_repeats(before, 2, after, 2).significant);
 }
 
@@ -77,7 +68,7 @@ static void test_zero_has_a_centre_but_no_ratio(void **state G_GNUC_UNUSED)
     double values[] = {0, 1, 2};
     struct comparison comparison = compare_repeats(values, 3, values + 1, 2);
 
-    assert_near(centre_of(values, 3).high, 1 + 4.303 / sqrt(3), 0.001);
+    assert_near(centre_of(values, 3).high, 1 + 4.303 / sqrt(3), 0.0002);
     assert_true(isnan(comparison.ratio));
     assert_false(comparison.significant);
     assert_true(isnan(compare_repeats(values, 0, values + 1, 2).ratio));
