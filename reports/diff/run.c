@@ -48,8 +48,9 @@ double busy_time_ns(const struct tally *tally)
 static unsigned cut_into_batches(const GPtrArray *intervals, struct batch batches[MOST_BATCHES])
 {
     double end_ns = intervals->len ? SHEET_AT(intervals, intervals->len - 1)->end_ns : 0;
-    unsigned wanted = CLAMP(intervals->len - 1.0, 1, MOST_BATCHES), count = 0;
-    double previous = -1;
+    double whole = intervals->len ? round(end_ns / SHEET_AT(intervals, 0)->end_ns) : 0;
+    double wanted = fmin(fmax(whole, 1), MOST_BATCHES), previous = -1;
+    unsigned count = 0;
 
     for (guint i = 0; i < intervals->len; i++) {
         const struct sheet *interval = SHEET_AT(intervals, i);
