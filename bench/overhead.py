@@ -50,7 +50,7 @@ def attach(lab: Lab, tracer: str, pid: int) -> Any:
 
 def transactions_begun(observer: Any, pid: int) -> int:
     """From the backend's virtual transaction id, which it holds only inside a transaction."""
-    query = f"select virtualtransaction from pg_locks where pid = {pid} limit 1"
+    query = f"select virtualxid from pg_locks where pid = {pid} and locktype = 'virtualxid'"
     while not (found := observer.sql(query)):
         pass
     return int(found.split("/")[1])

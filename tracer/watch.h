@@ -28,6 +28,8 @@ struct watch {
     __u64 asleep_ns;       /* bpf: the time neither running nor queued, at the last sleep's end */
     __u32 sleeps_at_entry; /* bpf */
     __u8 role, place;
-    __u8 identified;  /* EVENT_IDENTITY is not owed */
-    __u8 peer_is_due; /* whose client it serves has yet to be decided */
+    __u8 identified;     /* EVENT_IDENTITY is not owed */
+    __u8 has_input;      /* bpf: the client has sent something since the state was last read */
+    __u8 input_is_plain; /* bpf: and its statements can be told from it alone */
+    __u8 peer_is_due;    /* whose client it serves has yet to be decided */
 };

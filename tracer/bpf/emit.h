@@ -64,18 +64,36 @@ static __always_inline void emit_text(const struct watch *watch, enum event_type
         emit_text_in(watch, type, address, EVENT_MAX_TEXT_BYTES);
 }
 
-static __always_inline void emit_input_in(const struct watch *watch, __u64 bytes,
-                                          const __u32 room_bytes)
+/*
+ * Whether input starts with a message whose statement the reader of events is sure to know: a whole
+ * Query, or a Parse or Bind on a connection that it has followed from the start.
+ */
+static __always_inline int is_plain(const struct watch *watch, const __u8 *input, __u64 bytes)
+{
+    if (bytes < 5 || input[1] || input[2])
+        return 0;
+    if (input[0] == 'Q')
+        return input[3] * 256ULL + input[4] == bytes - 1;
+    return (input[0] == 'P' || input[0] == 'B') && watch->event.process_flags & PROCESS_BORN &&
+           !lost_events;
+}
+
+static __always_inline void emit_input_in(struct watch *watch, __u64 bytes, const __u32 room_bytes)
 {
     struct event *event = reserve(watch, EVENT_CALL, room_bytes);
 
-    if (event)
-        submit(event,
-               bpf_probe_read_user(event + 1, bytes, (void *)watch->event.args[1]) ? 0 : bytes);
+    if (!event)
+        return;
+    if (bpf_probe_read_user(event + 1, bytes, (void *)watch->event.args[1]))
+        bytes = 0;
+    watch->input_is_plain = is_plain(watch, (const __u8 *)(event + 1), bytes);
+    submit(event, bytes);
 }
 
-static __always_inline void emit_input(const struct watch *watch, __u64 bytes)
+static __always_inline void emit_input(struct watch *watch, __u64 bytes)
 {
+    watch->has_input = 1;
+    watch->input_is_plain = 0;
     if (bytes <= SHORT_PAYLOAD_BYTES)
         emit_input_in(watch, bytes, SHORT_PAYLOAD_BYTES);
     else if (bytes <= EVENT_MAX_TEXT_BYTES)

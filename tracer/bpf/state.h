@@ -44,6 +44,8 @@ static __always_inline void emit_statement(struct watch *watch, const struct pg_
     if (start == watch->statement_start || !layout->status_activity_offset)
         return;
     watch->statement_start = start;
+    if (watch->input_is_plain)
+        return;
     entry = READ(__u64, layout->status_entry);
     if (entry)
         emit_text(watch, EVENT_STATEMENT, READ(__u64, entry + layout->status_activity_offset));
@@ -60,13 +62,38 @@ static __always_inline int locate_own_state(struct watch *watch, const struct pg
     return layout->processing_mode && READ(__u32, layout->processing_mode) != PG_NORMAL_PROCESSING;
 }
 
+static __always_inline __u32 read_unread_bytes(const struct pg_layout *layout)
+{
+    __s32 held = READ(__s32, layout->recv_length);
+    __s32 used = held ? READ(__s32, layout->recv_pointer) : 0;
+
+    return held > used ? held - used : 0;
+}
+
+static __always_inline __u32 read_work_flags(const struct pg_layout *layout, enum call_kind kind)
+{
+    __u32 flags = 0;
+
+    if (READ(__u32, layout->block_state))
+        flags |= STATE_IN_TRANSACTION;
+    if (READ(__u64, layout->query_string))
+        flags |= STATE_IN_QUERY;
+    if (kind == CALL_SLEEP && READ(__s32, layout->commit_delay) > 0 &&
+        READ(__u32, layout->critical_section))
+        flags |= STATE_COMMIT_DELAY;
+    return flags;
+}
+
+/* Reads are most of what a call costs, so none is made whose answer is known. */
 static __always_inline void read_state(struct watch *watch, const struct pg_layout *layout,
                                        enum call_kind kind)
 {
     struct backend_state *state = &watch->event.state;
     int starting = !watch->identified && locate_own_state(watch, layout);
-    __u32 flags = starting ? STATE_STARTING : 0, next_xact_id = 0;
-    __s32 used, held;
+    int with_client = (kind == CALL_RECEIVE || kind == CALL_SEND) &&
+                      (int)watch->event.args[0] == state->client_fd;
+    __u32 next_xact_id = 0, exiting = state->flags & STATE_EXITING;
+    int at_rest = watch->identified && !watch->has_input && !state->flags && !state->unread_bytes;
 
     /* A counter that read as zero from a page that is swapped out would look like a wrap. */
     if (layout->next_xact_id &&
@@ -76,23 +103,20 @@ static __always_inline void read_state(struct watch *watch, const struct pg_layo
         state->flags |= STATE_UNREADABLE;
         return;
     }
+    /* The client's socket never blocks: a backend waits for it in another call. */
+    state->wait_event = with_client ? 0 : READ(__u32, watch->wait_event_address);
+    if (!exiting && !with_client && !state->wait_event && READ(__u8, layout->exiting))
+        exiting = STATE_EXITING;
+    if (at_rest && next_xact_id == state->next_xact_id && layout->next_xact_id) {
+        state->flags = exiting;
+        return;
+    }
+    watch->has_input = 0;
     state->next_xact_id = next_xact_id;
-    state->wait_event = READ(__u32, watch->wait_event_address);
     if (layout->wal_usage)
         bpf_probe_read_user(&state->wal, sizeof state->wal, (void *)layout->wal_usage);
-    held = READ(__s32, layout->recv_length);
-    used = held ? READ(__s32, layout->recv_pointer) : 0;
-    state->unread_bytes = held > used ? held - used : 0;
-    if (READ(__u32, layout->block_state))
-        flags |= STATE_IN_TRANSACTION;
-    if (READ(__u64, layout->query_string))
-        flags |= STATE_IN_QUERY;
-    if (READ(__u8, layout->exiting))
-        flags |= STATE_EXITING;
-    if (kind == CALL_SLEEP && READ(__s32, layout->commit_delay) > 0 &&
-        READ(__u32, layout->critical_section))
-        flags |= STATE_COMMIT_DELAY;
-    state->flags = flags;
+    state->unread_bytes = kind == CALL_RECEIVE && with_client ? 0 : read_unread_bytes(layout);
+    state->flags = (starting ? STATE_STARTING : 0) | exiting | read_work_flags(layout, kind);
     if (starting)
         return;
     if (!watch->identified)
