@@ -51,15 +51,23 @@ static bool idle_absorbed_a_change(const struct side *before, const struct side 
            speed_change_of(before, after, MEASURE_BUSY_TIME, NAN).comparison.significant;
 }
 
+static const struct side *faster_of(const struct side *a, const struct side *b)
+{
+    return side_speed(a, MEASURE_THROUGHPUT) > side_speed(b, MEASURE_THROUGHPUT) ? a : b;
+}
+
 bool demand_sets_the_rate(const struct side *before, const struct side *after)
 {
-    bool either_waits =
-        waits_for_demand(before, PARTLY_IDLE) || waits_for_demand(after, PARTLY_IDLE);
+    int mostly_idle = waits_for_demand(before, MOSTLY_IDLE) + waits_for_demand(after, MOSTLY_IDLE);
 
-    if (waits_for_demand(before, MOSTLY_IDLE) && waits_for_demand(after, MOSTLY_IDLE))
+    if (mostly_idle == 2)
         return true;
     if (rate_held(before, after))
-        return either_waits || idle_absorbed_a_change(before, after);
-    /* Either one side could not keep up, or this is a closed loop with a distant client. */
-    return either_waits && fabs(log(idle_ns(after) / idle_ns(before))) > log(SAME_PAUSE);
+        return waits_for_demand(before, PARTLY_IDLE) || waits_for_demand(after, PARTLY_IDLE) ||
+               idle_absorbed_a_change(before, after);
+    /* A pause that keeps its length while the rate moves is a distant client's round trip. */
+    if (fabs(log(idle_ns(after) / idle_ns(before))) <= log(SAME_PAUSE))
+        return false;
+    /* If even the faster side had time to spare, the other could not keep up with the demand. */
+    return mostly_idle || waits_for_demand(faster_of(before, after), PARTLY_IDLE);
 }

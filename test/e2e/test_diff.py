@@ -143,6 +143,16 @@ def test_settings_and_engines_that_differ_are_listed(bench, lab, fast):
     assert "engines_differ" in warnings(diff)
 
 
+def test_two_versions_are_compared(bench, lab):
+    servers = [lab.server(build=build) for build in ("pg13", "pg18")]
+    runs = [bench.profiler.run(each, each.pgbench(SELECT, seconds=1).argv) for each in servers]
+    diff = bench.diff(*(run.path for run in runs))
+    (version,) = (each for each in diff["differences"] if each["name"] == "server_version")
+    assert (version["before"][:2], version["after"][:2]) == ("13", "18")
+    assert any(each["before_us"] and each["after_us"] for each in diff["functions"])
+    assert "few_intervals" in warnings(diff)
+
+
 def test_text_gives_the_answer_first(bench, fast, slow):
     for options in [], ["--full"]:
         lines = bench.call(fast, slow, *options).check().stdout.splitlines()

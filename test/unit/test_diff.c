@@ -194,6 +194,18 @@ static void test_the_measure_follows_who_sets_the_rate(void **state G_GNUC_UNUSE
     }
 }
 
+static void test_a_slower_client_is_found_in_idle(void **state G_GNUC_UNUSED)
+{
+    struct side *prompt = repeat(commits, 1);
+    struct load late = commits;
+    const struct diff *diff;
+
+    late.pause_us = 2500;
+    diff = compare(prompt, repeat(late, 1));
+    assert_true(diff_is_slower_by(diff, 0.2));
+    assert_string_equal(leader(diff, BY_ROW), "idle");
+}
+
 static void test_more_backends_on_one_lock_gain_nothing(void **state G_GNUC_UNUSED)
 {
     struct side *few = repeat((struct load){ROW_LOCK, 10000, 50, .backends = 2}, 1);
@@ -319,6 +331,7 @@ int main(void)
         TEST(test_a_slowdown_of_a_fifth_is_found),
         TEST(test_repeats_find_what_one_run_cannot),
         TEST(test_the_measure_follows_who_sets_the_rate),
+        TEST(test_a_slower_client_is_found_in_idle),
         TEST(test_more_backends_on_one_lock_gain_nothing),
         TEST(test_the_wait_for_a_first_query_is_not_busy_time),
         TEST(test_lost_events_leave_busy_time_undecided),
