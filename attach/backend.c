@@ -92,6 +92,7 @@ bool backend_identify(const struct pg_layout *layout, pid_t pid, struct pg_ident
 
     identity->is_parallel_worker = worker_number >= 0;
     read_name(pid, layout->application_name, identity->application);
+    read_name(pid, layout->worker_entry, identity->worker_name);
     if (port && layout->port_database_offset)
         read_name(pid, port + layout->port_database_offset, identity->database);
     if (port && layout->port_user_offset)

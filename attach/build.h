@@ -11,7 +11,6 @@ struct build {
     struct vocabulary vocabulary;
     struct offsets offsets; /* zero where unknown, or where a live process contradicts the table */
     guint64 my_proc;        /* the address of MyProc */
-    bool is_nested;         /* the server numbers its processes in a PID namespace of its own */
     GMutex pids_lock;
     GHashTable *outer_pids; /* of a nested server: its PIDs to ours, as last seen */
 };

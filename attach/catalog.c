@@ -1,8 +1,12 @@
 #include "attach/catalog.h"
 
 #include <libpq-fe.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #define CONNECT_TIMEOUT_S "10"
+#define ANSWER_TIMEOUT_MS 12000
 
 /* Local to the transaction, so that nothing lingers in a pooler's session. */
 static const char begin_sql[] = "BEGIN READ ONLY;"
@@ -61,6 +65,24 @@ static bool explain(const struct catalog *catalog, const char *attempt, GError *
     g_autofree char *reason = g_strdup(PQerrorMessage(catalog->connection));
 
     return failed(error, "cannot %s: %s", attempt, g_strchomp(reason));
+}
+
+/* The server's own timeouts do not help where it has stopped. NULL after a failure to send. */
+static PGresult *await_result(PGconn *connection, bool sent)
+{
+    struct pollfd answer = {.fd = PQsocket(connection), .events = POLLIN};
+    PGresult *last = NULL;
+
+    if (sent && TEMP_FAILURE_RETRY(poll(&answer, 1, ANSWER_TIMEOUT_MS)) == 0)
+        shutdown(answer.fd, SHUT_RDWR);
+    for (PGresult *next; (next = PQgetResult(connection)); last = next)
+        PQclear(last);
+    return last;
+}
+
+static PGresult *execute(PGconn *connection, const char *sql)
+{
+    return await_result(connection, PQsendQuery(connection, sql));
 }
 
 struct catalog *catalog_connect(const struct connection_options *options, GError **error)
@@ -163,7 +185,8 @@ static PGresult *query_names(PGconn *connection, const GArray *files)
         g_string_append_printf(nodes, "%u%c", file->node, end);
     }
     const char *const values[] = {stems->str, tablespaces->str, nodes->str};
-    return PQexecParams(connection, names_sql, G_N_ELEMENTS(values), NULL, values, NULL, NULL, 0);
+    return await_result(connection, PQsendQueryParams(connection, names_sql, G_N_ELEMENTS(values),
+                                                      NULL, values, NULL, NULL, 0));
 }
 
 static char *format_name(const char *relation, const char *part, const char *fork)
@@ -194,7 +217,7 @@ static void add_names(GHashTable *names, const GArray *files, const PGresult *re
 
 static bool look_up(struct catalog *catalog, const GArray *files, GHashTable *names, GError **error)
 {
-    PGresult *result = PQexec(catalog->connection, begin_sql);
+    PGresult *result = execute(catalog->connection, begin_sql);
 
     if (PQresultStatus(result) == PGRES_COMMAND_OK) {
         PQclear(result);
@@ -206,7 +229,7 @@ static bool look_up(struct catalog *catalog, const GArray *files, GHashTable *na
     else
         explain(catalog, "look up the names of relations", error);
     PQclear(result);
-    PQclear(PQexec(catalog->connection, "ROLLBACK"));
+    PQclear(execute(catalog->connection, "ROLLBACK"));
     return done;
 }
 

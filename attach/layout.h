@@ -17,6 +17,7 @@ struct pg_layout {
     __u64 exiting;          /* bool proc_exit_inprogress */
     __u64 backend_type;     /* u32 MyBackendType */
     __u64 parallel_worker;  /* s32 ParallelWorkerNumber; negative in any other process */
+    __u64 worker_entry;     /* pointer MyBgworkerEntry; its target starts with the name */
     __u64 query_string;     /* pointer debug_query_string */
     __u64 statement_start;  /* s64 stmtStartTimestamp */
     __u64 status_entry;     /* pointer MyBEEntry */
@@ -40,4 +41,5 @@ struct pg_identity {
     char database[PG_NAME_BYTES];
     char user[PG_NAME_BYTES];
     char application[PG_NAME_BYTES];
+    char worker_name[PG_NAME_BYTES]; /* "parallel worker for PID 4121" */
 };

@@ -158,5 +158,5 @@ pid_t lock_find_root_holder(const struct server *server, pid_t waiter)
         return find_root(&table, backend_read_pointer(waiter, build->my_proc)) == root
                    ? LOCK_HOLDER_PREPARED
                    : 0;
-    return build->is_nested ? nested_owner(server, pid, root) : if_owner(build, pid, root);
+    return server->is_nested ? nested_owner(server, pid, root) : if_owner(build, pid, root);
 }

@@ -28,7 +28,7 @@ static bool describe(struct server *server, GError **error)
         return process_refused(server->postmaster, errno, error);
     backend_read_string(server->postmaster, address, data_dir, sizeof data_dir);
 
-    build->is_nested = status.is_nested;
+    server->is_nested = status.is_nested;
     server->data_dir = g_strdup(data_dir);
     server->version = binary_version(build->binary);
     if (!server->version)
@@ -107,6 +107,14 @@ const char *server_process_type(const struct server *server, const struct pg_ide
         return names[identity->backend_type];
     return g_intern_static_string(
         identity->user[0] && identity->database[0] ? CLIENT_BACKEND : "unknown process type");
+}
+
+pid_t server_leader_of(const struct pg_identity *identity)
+{
+    const char *last_word = strrchr(identity->worker_name, ' ');
+
+    return identity->is_parallel_worker && last_word ? (pid_t)g_ascii_strtoll(last_word, NULL, 10)
+                                                     : 0;
 }
 
 bool server_is_client_backend(const struct server *server, const struct pg_identity *identity)

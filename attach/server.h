@@ -13,6 +13,7 @@ struct build; /* what was learnt from the binary; private to attach/ */
 
 struct server {
     pid_t postmaster; /* in our PID namespace, as is every PID in this directory's headers */
+    bool is_nested;   /* in a PID namespace below ours */
     char *data_dir;   /* as the server sees it; empty if it has yet to read its settings */
     char *version;    /* "15.18 (Debian 15.18-0+deb12u1)" */
     struct pg_layout layout;
@@ -59,5 +60,8 @@ const char *server_wait_name(const struct server *server, guint32 wait_event);
  * other background worker is just "background worker". Interned.
  */
 const char *server_process_type(const struct server *server, const struct pg_identity *identity);
+
+/* The backend that a parallel worker works for, as its server numbers it. Zero for any other. */
+pid_t server_leader_of(const struct pg_identity *identity);
 
 bool server_is_client_backend(const struct server *server, const struct pg_identity *identity);

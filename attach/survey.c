@@ -13,6 +13,7 @@ static const struct {
     {FIELD(exiting), "proc_exit_inprogress", "a backend's exit is not told from its work"},
     {FIELD(backend_type), "MyBackendType", "helper processes are not told from backends"},
     {FIELD(parallel_worker), "ParallelWorkerNumber", "parallel workers are not recognised"},
+    {FIELD(worker_entry), "MyBgworkerEntry", "parallel workers are not matched to their leaders"},
     {FIELD(query_string), "debug_query_string", "running statements may go unnamed"},
     {FIELD(port), "MyProcPort", "a client's socket, database and user are unknown"},
     {FIELD(application_name), "application_name", "application names are unknown"},

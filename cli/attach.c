@@ -120,6 +120,7 @@ int attach_main(int argc, char **argv)
     g_autoptr(GError) error = NULL;
     struct recording *recording;
     struct session *session;
+    const char *format;
     unsigned backends;
     int status;
 
@@ -131,9 +132,9 @@ int attach_main(int argc, char **argv)
     say("watching %u backend%s%s; Ctrl-C ends with the report", backends, plural(backends),
         pids->len ? "" : " and any new ones");
     recording = watch_until(session, arguments.limit_ns, is_done, NULL, &error);
-    status = recording ? watch_report(&arguments, recording,
-                                      arguments.session.calls_only ? "syscalls" : "text")
-                       : say_failure(error);
+    format = arguments.session.calls_only ? "syscalls" : "text";
+    status = recording ? watch_report(&arguments, recording, format)
+                       : watch_report_failure(&arguments, session, error, format);
     recording_free(recording);
     session_free(session);
     return status;

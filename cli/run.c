@@ -87,7 +87,8 @@ int run_main(int argc, char **argv)
                               arguments.watch.limit_ns, &error);
     if (recording)
         putchar('\n');
-    status = recording ? watch_report(&arguments.watch, recording, "text") : say_failure(error);
+    status = recording ? watch_report(&arguments.watch, recording, "text")
+                       : watch_report_failure(&arguments.watch, session, error, "text");
     if (arguments.verify && command.status)
         say("nothing is verified, since the command failed");
     else if (arguments.verify && status == STATUS_DONE)

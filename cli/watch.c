@@ -86,3 +86,14 @@ int watch_report(const struct watch_arguments *arguments, const struct recording
         say("the recording is in %s", arguments->session.output);
     return status;
 }
+
+int watch_report_failure(const struct watch_arguments *arguments, struct session *session,
+                         const GError *error, const char *format)
+{
+    struct recording *recording = session_salvage(session);
+
+    if (recording)
+        watch_report(arguments, recording, format);
+    recording_free(recording);
+    return say_failure(error);
+}

@@ -13,6 +13,10 @@ typedef bool watch_condition(void *context, struct session *session);
 struct recording *watch_until(struct session *session, uint64_t limit_ns, watch_condition *done,
                               void *context, GError **error);
 
+/* Says why a session failed, and prints whatever it had recorded. Returns STATUS_FAILED. */
+int watch_report_failure(const struct watch_arguments *arguments, struct session *session,
+                         const GError *error, const char *format);
+
 /* Prints the recording on standard output in that format. Returns the exit status. */
 int watch_report(const struct watch_arguments *arguments, const struct recording *recording,
                  const char *format);

@@ -113,6 +113,7 @@ void account_charge(struct account *account, const struct span *span)
         tally->blocked_ns[span->row] += MIN(span->blocked_ns, own_ns);
         tally->row_ns[ROW_CPU_QUEUE] += span->queue_ns;
         tally->row_ns[ROW_TRACER] += span->tracer_ns;
+        tally->counts[COUNT_LOST_NS] += span->is_lost ? own_ns : 0;
         if (span->detail)
             tally_item(tally, ITEM_WAIT, span->detail, span->row)->ns += own_ns;
     }

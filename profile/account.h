@@ -12,6 +12,7 @@ struct span {
     uint64_t start_ns, end_ns;
     uint64_t queue_ns, tracer_ns, blocked_ns;
     enum row row;
+    bool is_lost;
     const char *detail; /* the wait event, or the call if the row is `other`; may be NULL */
 };
 

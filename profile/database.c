@@ -8,6 +8,7 @@ static void note_failure(struct database *database)
 
     if (database->failure)
         return;
+    database->failure_code = code;
     database->failure = g_strdup((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && cause
                                      ? g_strerror(cause)
                                      : sqlite3_errmsg(database->handle));
@@ -21,12 +22,12 @@ static void finalize(void *statement)
 struct database *database_open(const char *path)
 {
     struct database *database = g_new0(struct database, 1);
-    /* As an absolute path, a name such as ":memory:" or "file:x" is only a name. */
-    g_autofree char *absolute = path ? g_canonicalize_filename(path, NULL) : NULL;
+    /* After "./", a name such as ":memory:" or "file:x" is only a name. */
+    g_autofree char *plain = path ? g_strconcat(path[0] == '/' ? "" : "./", path, NULL) : NULL;
 
     database->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     database->inserts = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-    if (sqlite3_open_v2(path ? absolute : ":memory:", &database->handle, SQLITE_OPEN_READWRITE,
+    if (sqlite3_open_v2(path ? plain : ":memory:", &database->handle, SQLITE_OPEN_READWRITE,
                         NULL) != SQLITE_OK) {
         note_failure(database);
         return database;
@@ -67,6 +68,13 @@ bool database_commit(struct database *database, bool go_on)
             note_failure(database);
     }
     return !database->failure;
+}
+
+void database_recover(struct database *database)
+{
+    if (database->failure_code != SQLITE_BUSY)
+        sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
+    g_clear_pointer(&database->failure, g_free);
 }
 
 static sqlite3_stmt *prepare(struct database *database, const char *sql)

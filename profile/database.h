@@ -13,7 +13,8 @@ struct database {
     sqlite3 *handle;
     GHashTable *statements; /* by the address of their text */
     GHashTable *inserts;    /* their text, by table */
-    char *failure;          /* the first, in SQLite's words */
+    int failure_code;
+    char *failure; /* the first, in SQLite's words */
 };
 
 struct value {
@@ -52,6 +53,12 @@ void database_insert_values(struct database *database, const char *table,
  * transaction stays open. Returns false after any failure so far.
  */
 bool database_commit(struct database *database, bool go_on);
+
+/*
+ * Forgets a failure, so that what is there can be read. Pending writes are undone, unless all that
+ * failed was a commit that a reader held up.
+ */
+void database_recover(struct database *database);
 
 /* The statement, on its next row; NULL after the last, or on failure. Read it to the end. */
 sqlite3_stmt *database_next(struct database *database, const char *sql);

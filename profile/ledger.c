@@ -229,6 +229,7 @@ static void enter(struct process *process, const struct event *event, const stru
 
     if (after_loss) {
         gap.row = ROW_OTHER;
+        gap.is_lost = true;
         gap.detail = LOST_EVENTS_WAIT;
     }
     if (state->flags & STATE_EXITING && process->stage != STAGE_EXITING) {

@@ -299,7 +299,9 @@ static bool check_format(struct database *database, const char *name, GError **e
     int64_t application = read_pragma(database, "PRAGMA application_id");
     int64_t version = read_pragma(database, "PRAGMA user_version");
 
-    if (database->failure && sqlite3_errcode(database->handle) != SQLITE_NOTADB)
+    if (database->failure_code == SQLITE_BUSY && database->failure)
+        return failed(error, "%s is locked by a program that is writing to it; try again", name);
+    if (database->failure && database->failure_code != SQLITE_NOTADB)
         return failed(error, "cannot read %s: %s; if it is a copy, copy it again, whole", name,
                       database->failure);
     if (application != RECORDING_APPLICATION_ID || version < 1)
@@ -324,7 +326,7 @@ struct recording *recording_read(struct database *database, const char *name, bo
         return NULL;
     recording = recording_new();
     recording->database = database;
-    database_script(database, "BEGIN"); /* the run may still be writing */
+    database_script(database, "SAVEPOINT reading"); /* the run may still be writing */
     read_small_tables(recording);
     read_scopes(recording);
     read_scope_details(recording);
@@ -332,7 +334,8 @@ struct recording *recording_read(struct database *database, const char *name, bo
     g_ptr_array_foreach(recording->kinds, name_kind, NULL);
     read_stacks(recording);
     read_slowest(recording);
-    if (!database_commit(database, false) || !recording->total || !recording->facts.engine) {
+    database_script(database, "RELEASE reading");
+    if (database->failure || !recording->total || !recording->facts.engine) {
         set_error(error, "%s is a damaged recording (%s); if it is a copy, copy it again, whole",
                   name, database->failure ? database->failure : "it has no totals");
         recording_free(recording);

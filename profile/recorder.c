@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "profile/tally_store.h"
 
-#define LAST_COMMIT_TIMEOUT_MS 10000
+#define LAST_COMMIT_TIMEOUT_MS 5000
 
 struct recorder {
     char *path;
@@ -60,7 +60,8 @@ struct recorder *recorder_new(const char *path, GError **error)
     schema = schema_sql();
     /* A reader must never hold us up, or the engine's buffer would overflow. */
     sqlite3_busy_timeout(recorder->database->handle, 0);
-    database_script(recorder->database, "PRAGMA synchronous = OFF; BEGIN");
+    database_script(recorder->database,
+                    "PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF; BEGIN");
     database_script(recorder->database, schema);
     if (recorder_commit(recorder, false, error))
         return recorder;
@@ -87,10 +88,11 @@ bool recorder_commit(struct recorder *recorder, bool last, GError **error)
     if (last)
         sqlite3_busy_timeout(database->handle, LAST_COMMIT_TIMEOUT_MS);
     if (!database_commit(database, !last))
-        return failed(error,
-                      "cannot write the recording %s: %s; what was written before is kept, and "
-                      "another place can be given with -o",
-                      recorder->path ? recorder->path : "in memory", database->failure);
+        return failed(error, "cannot write the recording %s: %s; what was written before is kept",
+                      recorder->path ? recorder->path : "in memory",
+                      database->failure_code == SQLITE_BUSY
+                          ? "another program is reading it, and should let go before the run ends"
+                          : database->failure);
     return true;
 }
 

@@ -111,7 +111,8 @@ static const char *name_wait(const void *server, uint32_t wait_event)
 static void admit(struct roster *roster, struct member *member, const struct pg_identity *identity)
 {
     const struct server *server = server_at(roster, member->server);
-    struct roster_backend backend = {member->pid, server};
+    struct roster_backend backend = {
+        member->pid, server->is_nested ? process_inner_pid(member->pid) : member->pid, server};
     /* A helper that is asked for by its PID is the subject, and gets a budget. */
     bool is_backend = member->is_named || server_is_client_backend(server, identity);
     struct process_facts facts = {is_backend ? NULL : server_process_type(server, identity),
@@ -134,13 +135,28 @@ static void reject(struct roster *roster, struct member *member)
     roster->engine->ops->forget(roster->engine, member->pid);
 }
 
-static bool is_wanted(const struct roster *roster, int server, pid_t pid,
-                      const struct pg_identity *identity)
+static bool watches_inner_pid(const struct roster *roster, const struct server *server,
+                              pid_t inner_pid)
 {
-    if (!server_is_client_backend(server_at(roster, server), identity))
-        return roster->options.with_helpers;
-    return selection_matches(roster->options.selection, identity) &&
-           !(roster->options.never && process_inner_pid(pid) == roster->options.never);
+    for (guint i = 0; i < roster->backends->len; i++) {
+        const struct roster_backend *backend =
+            &g_array_index(roster->backends, struct roster_backend, i);
+
+        if (backend->server == server && backend->inner_pid == inner_pid)
+            return true;
+    }
+    return false;
+}
+
+static bool is_wanted(const struct roster *roster, int server, const struct pg_identity *identity)
+{
+    pid_t leader = server_leader_of(identity);
+
+    if (server_is_client_backend(server_at(roster, server), identity))
+        return selection_matches(roster->options.selection, identity);
+    return roster->options.with_helpers &&
+           (!leader || roster->options.selection->all ||
+            watches_inner_pid(roster, server_at(roster, server), leader));
 }
 
 static void decide(struct roster *roster, struct member *member, const struct event *event)
@@ -150,7 +166,7 @@ static void decide(struct roster *roster, struct member *member, const struct ev
     g_autoptr(GPtrArray) held = g_steal_pointer(&member->held);
 
     if (!(event->process_flags & PROCESS_OWN_CLIENT) &&
-        !is_wanted(roster, member->server, member->pid, &identity)) {
+        !is_wanted(roster, member->server, &identity)) {
         reject(roster, member);
         return;
     }
@@ -251,7 +267,7 @@ static void watch_children(struct roster *roster, int server)
 
         if ((!member || member->standing == REJECTED) &&
             backend_identify(&server_at(roster, server)->layout, pid, &identity) &&
-            is_wanted(roster, server, pid, &identity) &&
+            is_wanted(roster, server, &identity) &&
             !watch(roster, server, pid, &identity, false, &error) && error)
             warn(roster, "A process is left out", error);
     }

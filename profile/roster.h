@@ -10,7 +10,7 @@
 #include "tracer/engine.h"
 
 struct roster_backend {
-    pid_t pid;
+    pid_t pid, inner_pid; /* the second as its server numbers it */
     const struct server *server;
 };
 
@@ -26,7 +26,6 @@ struct roster_options {
     const struct selection *selection;
     const GPtrArray *servers;
     bool with_helpers;
-    pid_t never; /* the backend of our own connection, as its server numbers it; or zero */
     struct roster_listener listener;
 };
 

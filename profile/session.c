@@ -4,6 +4,7 @@
 #include "attach/peer.h"
 #include "attach/process.h"
 #include "profile/lock_probe.h"
+#include "profile/relations.h"
 #include "profile/roster.h"
 #include "profile/sampling.h"
 
@@ -15,7 +16,6 @@
 struct session {
     const struct session_options *options;
     GPtrArray *servers;
-    struct catalog *catalog;
     struct recorder *recorder;
     struct engine *engine;
     char *engine_reason;
@@ -111,15 +111,6 @@ static bool start_engine(struct session *session, GError **error)
     return session->engine != NULL;
 }
 
-static bool connect_catalog(struct session *session, GError **error)
-{
-    const struct connection_options *to = &session->options->connection;
-
-    if (to->host || to->port || to->user || to->database)
-        return (session->catalog = catalog_connect(to, error)) != NULL;
-    return true;
-}
-
 static bool start_roster(struct session *session, GError **error)
 {
     const struct session_options *options = session->options;
@@ -131,7 +122,6 @@ static bool start_roster(struct session *session, GError **error)
         .selection = &options->selection,
         .servers = session->servers,
         .with_helpers = with_helpers,
-        .never = session->catalog ? catalog_backend_pid(session->catalog) : 0,
         .listener = {on_joined, on_left, on_warning, session},
     };
 
@@ -186,7 +176,7 @@ struct session *session_start(const struct session_options *options, GError **er
     session->progress.largest = ROW_NONE;
     if ((session->servers = selection_open_servers(&options->selection, error)) &&
         (session->recorder = recorder_new(options->output, error)) &&
-        connect_catalog(session, error) && start_engine(session, error) &&
+        relations_check_connection(&options->connection, error) && start_engine(session, error) &&
         (session->sampling =
              sampling_new(options->calls_only ? 0 : options->sample_hz, session->recorder)) &&
         start_roster(session, error) && write_first_facts(session, error) &&
@@ -199,6 +189,10 @@ struct session *session_start(const struct session_options *options, GError **er
 
 static void let_go(struct session *session)
 {
+    const GArray *backends = session->roster ? roster_backends(session->roster) : NULL;
+
+    for (guint i = 0; backends && i < backends->len; i++)
+        sampling_remove(session->sampling, g_array_index(backends, struct roster_backend, i).pid);
     g_clear_pointer(&session->roster, roster_free);
     g_clear_pointer(&session->engine, engine_free);
     g_clear_pointer(&session->ledger, ledger_free);
@@ -213,7 +207,6 @@ void session_free(struct session *session)
     sampling_free(session->sampling);
     machine_free(session->machine);
     books_free(session->books);
-    catalog_free(session->catalog);
     g_clear_pointer(&session->servers, g_ptr_array_unref);
     run_facts_clear(&session->facts);
     g_free(session->engine_reason);
@@ -319,8 +312,10 @@ static bool step(struct session *session, GError **error)
     if (now_ns >= session->rescan_due_ns) {
         session->rescan_due_ns = now_ns + RESCAN_EVERY_NS;
         roster_rescan(session->roster);
+    } else if (!closes) {
+        return true;
     }
-    return !closes || recorder_commit(session->recorder, false, error);
+    return recorder_commit(session->recorder, false, error);
 }
 
 bool session_step(struct session *session, GError **error)
@@ -358,23 +353,6 @@ struct session_progress session_progress(const struct session *session)
     return progress;
 }
 
-static void name_relations(struct session *session)
-{
-    g_autoptr(GPtrArray) paths = g_ptr_array_new();
-    g_autoptr(GHashTable) names = NULL;
-    g_autoptr(GError) error = NULL;
-
-    ITEMS_FOREACH (file, &books_group(session->books, NULL)->total.tally, ITEM_FILE)
-        if (file->group == FILE_RELATION)
-            g_ptr_array_add(paths, (void *)file->name);
-    if (!server_has_child(session->server, catalog_backend_pid(session->catalog)))
-        set_error(&error, "the connection is to another server, or goes through a pooler");
-    else if ((names = catalog_name_files(session->catalog, paths, &error)))
-        recorder_write_relations(session->recorder, names);
-    if (error)
-        recorder_note_error(session->recorder, "Relations are not named", error);
-}
-
 struct recording *session_finish(struct session *session, GError **error)
 {
     if (!session_step(session, error) || !roster_poll(session->roster, POLL_ALL, error))
@@ -386,14 +364,28 @@ struct recording *session_finish(struct session *session, GError **error)
     }
     close_interval(session);
     let_go(session);
-    if (session->catalog)
-        name_relations(session);
     sampling_note_packages(session->sampling, session->books);
     session->facts.complete = true;
     recorder_add_transactions(session->recorder, session->books);
     recorder_write_details(session->recorder, session->books);
     recorder_write_totals(session->recorder, session->books, &session->facts);
+    if (!recorder_commit(session->recorder, false, error))
+        return NULL;
+    relations_record(&session->options->connection, session->server,
+                     &books_group(session->books, NULL)->total.tally, session->recorder);
     if (!recorder_commit(session->recorder, true, error))
         return NULL;
     return recording_read(recorder_database(session->recorder), "the recording", false, error);
+}
+
+struct recording *session_salvage(struct session *session)
+{
+    struct database *database = recorder_database(session->recorder);
+    struct recording *recording;
+
+    database_recover(database);
+    recording = recording_read(database, "the recording", false, NULL);
+    if (recording && !recording->intervals->len)
+        g_clear_pointer(&recording, recording_free);
+    return recording;
 }

@@ -46,7 +46,7 @@ void session_free(struct session *session);
 /* Which engine was taken and why, as a sentence. */
 const char *session_engine_reason(const struct session *session);
 
-/* Takes in what has happened. After a failure the server is let go, and only session_free is left.
+/* Takes in what has happened. After a failure the server is let go, and it can only be salvaged.
  */
 bool session_step(struct session *session, GError **error);
 
@@ -60,3 +60,6 @@ struct session_progress session_progress(const struct session *session);
 
 /* Lets the server go, completes the recording and reads it back. Fails if nothing was watched. */
 struct recording *session_finish(struct session *session, GError **error);
+
+/* After a failure: as much as was recorded before it, or NULL. */
+struct recording *session_salvage(struct session *session);

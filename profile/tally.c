@@ -21,6 +21,7 @@ static const char *const counter_names[COUNTER_COUNT] = {
     [COUNT_FULL_PAGE_IMAGES] = "full_page_images",
     [COUNT_PAGE_FAULTS] = "page_faults",
     [COUNT_CONTEXT_SWITCHES] = "context_switches",
+    [COUNT_LOST_NS] = "lost_ns",
     [COUNT_SAMPLES] = "samples",
     [COUNT_OWN_SAMPLES] = "own_samples",
 };
@@ -176,9 +177,15 @@ uint64_t tally_total_ns(const struct tally *tally)
     return ns;
 }
 
+static uint64_t lost_ns(const struct tally *tally)
+{
+    return MIN(tally->counts[COUNT_LOST_NS], tally->row_ns[ROW_OTHER]);
+}
+
 uint64_t tally_busy_ns(const struct tally *tally)
 {
-    return tally_total_ns(tally) - tally->row_ns[ROW_IDLE] - tally->row_ns[ROW_TRACER];
+    return tally_total_ns(tally) - tally->row_ns[ROW_IDLE] - tally->row_ns[ROW_TRACER] -
+           lost_ns(tally);
 }
 
 enum row tally_largest_row(const struct tally *tally, bool busy)
@@ -187,9 +194,11 @@ enum row tally_largest_row(const struct tally *tally, bool busy)
     uint64_t most_ns = 0;
 
     for (enum row row = 0; row < ROW_COUNT; row++) {
-        if (row != ROW_TRACER && !(busy && row == ROW_IDLE) && tally->row_ns[row] > most_ns) {
+        uint64_t ns = tally->row_ns[row] - (row == ROW_OTHER ? lost_ns(tally) : 0);
+
+        if (row != ROW_TRACER && !(busy && row == ROW_IDLE) && ns > most_ns) {
             largest = row;
-            most_ns = tally->row_ns[row];
+            most_ns = ns;
         }
     }
     return largest;

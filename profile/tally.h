@@ -26,6 +26,7 @@ enum counter {
     COUNT_FULL_PAGE_IMAGES,
     COUNT_PAGE_FAULTS,
     COUNT_CONTEXT_SWITCHES,
+    COUNT_LOST_NS, /* the part of `other` that lost events leave unexplained */
     COUNT_SAMPLES,
     COUNT_OWN_SAMPLES, /* of those, the ones in our engines, which are in no phase */
     COUNTER_COUNT,
@@ -106,8 +107,8 @@ void tally_sort(struct tally *tally, enum item_type type);
 
 uint64_t tally_total_ns(const struct tally *tally);
 
-/* All but `idle` and `tracer`. */
+/* All but `idle`, `tracer` and lost time. */
 uint64_t tally_busy_ns(const struct tally *tally);
 
-/* The largest row, `tracer` aside and `idle` too if `busy`. ROW_NONE if none took any time. */
+/* The largest row, `tracer` and lost time aside, and `idle` too if `busy`. Else ROW_NONE. */
 enum row tally_largest_row(const struct tally *tally, bool busy);

@@ -118,6 +118,24 @@ static bool is_control(const struct statement *statement)
     return statement->verb == SQL_BEGIN || statement->verb == SQL_END;
 }
 
+/*
+ * Which of the transaction's statements took the lock that others want cannot be seen. But they
+ * wait for it in a statement, and one that the holder has run too is the one.
+ */
+static struct statement *lock_taker(const struct transactions *self)
+{
+    struct statement *taker = self->writer;
+
+    for (unsigned i = self->sequence.length; i-- > 0;) {
+        struct statement *statement = self->sequence.at[i];
+
+        if (!is_control(statement) && (!taker || statement->scope.tally.row_ns[ROW_LOCK] >
+                                                     taker->scope.tally.row_ns[ROW_LOCK]))
+            taker = statement;
+    }
+    return taker;
+}
+
 static void take_up(struct transactions *self, const struct run *run, uint64_t time_ns)
 {
     struct account *account = self->account;
@@ -135,10 +153,7 @@ static void take_up(struct transactions *self, const struct run *run, uint64_t t
         add_to_sequence(&self->sequence, statement);
         self->in_block = !commits && (self->in_block || statement->verb == SQL_BEGIN);
     }
-    if (statement && (!account->blamed || !commits))
-        account->blamed = statement;
-    if (commits && self->writer)
-        account->blamed = self->writer;
+    account->blamed = commits ? lock_taker(self) : statement;
     self->at_boundary =
         (statement && commits && run->executes) || (run->ends_implicit && !self->in_block);
 }
@@ -398,8 +413,7 @@ void transactions_turn_to_client(struct transactions *self, bool waits)
         return;
     settle(self);
     account->running = account->payer = NULL;
-    if (self->writer)
-        account->blamed = self->writer;
+    account->blamed = lock_taker(self);
     if (waits)
         self->has_work = false;
 }

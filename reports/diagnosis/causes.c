@@ -260,9 +260,10 @@ static enum row cpu(const struct recording *recording, enum row row, GString *sa
         first = first ? first : phase;
     }
     if (samples >= FEWEST_SAMPLES && first) {
-        SAY("Of the computing, %s is %s", PERCENT(ratio(first->count, samples)), first->name);
+        SAY("Of the samples outside the kernel, %s are in %s",
+            PERCENT(ratio(first->count, samples)), first->name);
         if (second && second->count * 10 >= samples)
-            SAY("and %s %s", PERCENT(ratio(second->count, samples)), second->name);
+            SAY("and %s in %s", PERCENT(ratio(second->count, samples)), second->name);
         g_string_append_c(says, '.');
     }
     if (recording->statements->len > 1)

@@ -4,7 +4,6 @@
 
 #define FEWEST_TRANSACTIONS 30
 #define SHORTEST_S 0.5
-#define MOST_LOST 0.05
 #define MOST_TRACER 0.2
 
 /* Flash takes longer than this to program a page, so a faster flush ends in some cache. */
@@ -14,9 +13,9 @@ static char *incomplete(const struct recording *recording)
 {
     return recording->facts.complete > 0
                ? NULL
-               : g_strdup("The recording is incomplete: pgtxprof was killed, or is still running. "
-                          "It has the totals up to its last interval; those by statement and by "
-                          "backend can be up to 5 s older.");
+               : g_strdup("The recording is incomplete: its run was killed or failed, or is still "
+                          "going. It has the totals up to its last interval; those by statement "
+                          "and by backend can be up to 5 s older.");
 }
 
 static char *too_short(const struct recording *recording)

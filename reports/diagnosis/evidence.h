@@ -46,5 +46,6 @@ const struct sheet *statement_leading(const struct recording *recording, enum ro
 double mean_latency_ns(const struct tally *tally);
 double latency_row_ns(const struct tally *tally, enum row row);
 
-/* The share of the time that lost events left unexplained. */
+/* The share of the time that lost events left unexplained, and the most that a verdict can bear. */
+#define MOST_LOST 0.05
 double lost_share(const struct recording *recording);

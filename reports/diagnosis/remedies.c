@@ -228,6 +228,17 @@ static bool may_have_standby(const struct recording *recording)
     return !names || *names || recording->total->row_ns[ROW_REPLICATION];
 }
 
+/* PREPARE TRANSACTION and COMMIT PREPARED flush whatever synchronous_commit says. */
+static bool uses_two_phase_commit(const struct recording *recording)
+{
+    uint64_t prepared = 0;
+
+    for (guint i = 0; i < recording->statements->len; i++)
+        if (strcasestr(SHEET_AT(recording->statements, i)->name, "prepare transaction"))
+            prepared += SHEET_AT(recording->statements, i)->tally.counts[COUNT_EXECUTIONS];
+    return prepared * 50 > recording->total->counts[COUNT_WAITED_COMMITS];
+}
+
 static bool asynchronous_commit(const struct situation *situation, struct trial *trial)
 {
     enum {
@@ -238,7 +249,8 @@ static bool asynchronous_commit(const struct situation *situation, struct trial 
     struct what_if *what_if = trial->what_if;
     char amount[40] = "the last";
 
-    if (!is_commit_bound(situation))
+    if (!is_commit_bound(situation) || uses_two_phase_commit(recording) ||
+        g_strcmp0(setting(recording, "synchronous_commit"), "off") == 0)
         return false;
     NAME(trial, "synchronous_commit=off");
     if (at_risk_s > 0)

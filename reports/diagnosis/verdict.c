@@ -50,6 +50,8 @@ struct verdict verdict_of(const struct recording *recording)
         g_string_append(summary, "Idle: the backends did nothing but wait for their clients.");
     } else {
         verdict.cause = follow(recording, verdict.busy, findings);
+        if (lost_share(recording) >= MOST_LOST)
+            g_string_append(summary, "Inconclusive, as events were lost. ");
         append_heading(&verdict, summary);
         g_string_append(summary, findings->str);
         if (verdict.bottleneck == ROW_IDLE)

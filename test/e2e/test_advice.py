@@ -47,6 +47,13 @@ def test_standby_adds_to_the_price(lab, profiler):
     assert "failover" in advice[ASYNCHRONOUS]["cost"] and "a flush twice as fast" not in advice
 
 
+def test_two_phase_commit_is_not_told_to_give_up_durability_for_nothing(lab, bpf):
+    server = lab.server({"max_prepared_transactions": 1}, flush_ms=5)
+    script = f"begin;\n{INSERT}\nprepare transaction 'x';\ncommit prepared 'x';"
+    advice = advice_on(bpf, server, script).advice
+    assert "a flush twice as fast" in advice and ASYNCHRONOUS not in advice
+
+
 def test_hot_row_is_not_told_to_add_clients(slow_server, bpf):
     advice = advice_on(bpf, slow_server, HOT_ROW, clients=8).advice
     assert {ASYNCHRONOUS, "a flush twice as fast"} <= set(advice)

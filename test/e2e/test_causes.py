@@ -48,7 +48,7 @@ def test_advisory_lock_held_through_the_flush(slow_server, profiler):
     load = slow_server.pgbench(script, clients=6, seconds=SECONDS)
     recording = profiler.run(slow_server, load.argv)
     assert found(recording) == ("lock", "wal_sync"), recording.stdout
-    assert "advisory" in summary(recording) and "insert into t" in summary(recording)
+    assert "Lock:advisory" in summary(recording) and "pg_advisory_xact_lock" in summary(recording)
 
 
 def test_row_held_through_the_wait_for_a_standby(lab, profiler):
@@ -141,7 +141,9 @@ def test_what_the_workers_did(lab, profiler):
     costs = ("parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size")
     server = lab.server(dict.fromkeys(costs, 0) | {"parallel_leader_participation": "off"})
     server.sql(INSERT)
-    load = server.pgbench("select count(*) from t where pg_sleep(0.2) is null;", transactions=5)
+    strangers = "select count(*) from t where md5(repeat('x', 50000000 + v)) is null;"
+    server.pgbench(strangers, clients=2).start()
+    load = server.pgbench("select count(*) from t where pg_sleep(0.3) is null;", transactions=5)
     recording = profiler.run(server, load.argv)
     assert found(recording) == ("workers", "sleep"), recording.stdout
     assert recording.report["backends"] == 1
@@ -208,3 +210,11 @@ def test_load_generator_that_is_only_slow(server, profiler):
     recording = profiler.run(server, server.pgbench(SELECT, "-R", 50, seconds=SECONDS).argv)
     assert recording.report["machine"]["client_out_of_cpu"] is False
     assert "out of CPU" not in summary(recording)
+
+
+def test_holder_is_named_by_the_contended_statement(lab, profiler):
+    server = lab.server(flush_ms=0)
+    bulky = "insert into t select generate_series(1, 50);"
+    script = f"begin;\n{bulky}\n{HOT_ROW}\n\\sleep 5 ms\ncommit;"
+    recording = profiler.run(server, server.pgbench(script, clients=4, seconds=SECONDS).argv)
+    assert recording.report["lock_holders"][0]["holder"].startswith("update hot")

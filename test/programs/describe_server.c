@@ -18,23 +18,12 @@ static const struct {
     const char *name;
     size_t offset;
 } addresses[] = {
-    {FIELD(next_xact_id)},
-    {FIELD(block_state)},
-    {FIELD(wait_event_base)},
-    {FIELD(processing_mode)},
-    {FIELD(exiting)},
-    {FIELD(backend_type)},
-    {FIELD(parallel_worker)},
-    {FIELD(query_string)},
-    {FIELD(statement_start)},
-    {FIELD(status_entry)},
-    {FIELD(port)},
-    {FIELD(application_name)},
-    {FIELD(wal_usage)},
-    {FIELD(recv_pointer)},
-    {FIELD(recv_length)},
-    {FIELD(commit_delay)},
-    {FIELD(critical_section)},
+    {FIELD(next_xact_id)},     {FIELD(block_state)},  {FIELD(wait_event_base)},
+    {FIELD(processing_mode)},  {FIELD(exiting)},      {FIELD(backend_type)},
+    {FIELD(parallel_worker)},  {FIELD(worker_entry)}, {FIELD(query_string)},
+    {FIELD(statement_start)},  {FIELD(status_entry)}, {FIELD(port)},
+    {FIELD(application_name)}, {FIELD(wal_usage)},    {FIELD(recv_pointer)},
+    {FIELD(recv_length)},      {FIELD(commit_delay)}, {FIELD(critical_section)},
 };
 
 static json_t *text(const char *bytes)

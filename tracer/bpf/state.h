@@ -29,6 +29,7 @@ static __always_inline void emit_identity(struct watch *watch, const struct pg_l
     identity->is_parallel_worker =
         layout->parallel_worker && READ(__s32, layout->parallel_worker) >= 0;
     read_name(identity->application, layout->application_name);
+    read_name(identity->worker_name, layout->worker_entry);
     if (port) {
         read_name(identity->database, port + layout->port_database_offset);
         read_name(identity->user, port + layout->port_user_offset);

@@ -9,16 +9,18 @@
 #include <unistd.h>
 
 #include "attach/process.h"
+#include "base/clock.h"
 #include "tracer/ptrace/loop.h"
 
 #define RING_BYTES (16 << 20)
-#define ANSWER_TIMEOUT_MS 10000
+#define ANSWER_TIMEOUT_MS 4000
 
 struct ptrace_engine {
     struct engine engine;
     struct ring *ring;
     int socket, pidfd;
     int servers;
+    uint64_t check_due_ns;
 };
 
 /* Returns the loop's answer, or EPIPE if it has died or hangs. */
@@ -42,8 +44,9 @@ static int ask(struct ptrace_engine *self, const struct request *request)
 
 static bool loop_died(GError **error)
 {
-    return failed(error, "the tracing process was killed, so the server is no longer watched; "
-                         "the server itself is unharmed");
+    return failed(error,
+                  "the tracing process was killed or stopped, so the server is no longer watched; "
+                  "the server itself is unharmed");
 }
 
 static int ptrace_add_server(struct engine *engine, const struct server *server, GError **error)
@@ -97,10 +100,11 @@ static bool ptrace_poll(struct engine *engine, enum poll_depth depth, event_hand
     struct ptrace_engine *self = (void *)engine;
     bool alive;
 
-    if (depth == POLL_FINISHED) {
+    if (depth == POLL_FINISHED && clock_now_ns() < self->check_due_ns) {
         alive = poll(&(struct pollfd){.fd = self->pidfd, .events = POLLIN}, 1, 0) <= 0;
     } else {
-        ring_drain(self->ring, handler, context); /* makes room */
+        ring_drain(self->ring, handler, context);       /* makes room */
+        self->check_due_ns = clock_now_ns() + NS_PER_S; /* since a stopped loop stops the server */
         alive = ask(self, &(struct request){REQUEST_PROGRESS, .depth = depth}) == 0;
     }
     ring_drain(self->ring, handler, context);

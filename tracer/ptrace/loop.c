@@ -91,7 +91,8 @@ static int serve_request(struct loop *loop, const struct request *request)
         break;
     case REQUEST_PROGRESS:
         g_hash_table_iter_init(&iter, loop->tracees);
-        while (g_hash_table_iter_next(&iter, NULL, (void **)&tracee))
+        while (request->depth != POLL_FINISHED &&
+               g_hash_table_iter_next(&iter, NULL, (void **)&tracee))
             if (makes_events(tracee))
                 tracee_report(tracee, &loop->tracing, request->depth);
         break;

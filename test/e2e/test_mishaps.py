@@ -1,0 +1,84 @@
+"""What goes wrong around pgtxprof costs the server nothing, and the user as little as it can."""
+
+import contextlib
+import json
+import signal
+import sqlite3
+import time
+
+from harness import INSERT, SELECT, descendants, process_status
+from harness.process import run
+
+
+def test_output_path_is_resolved_as_the_kernel_does(lab, server, pgtxprof):
+    """Taken as text, link/../x would be the file beside the link."""
+    folder = lab.new_folder("paths")
+    (folder / "real/below").mkdir(parents=True)
+    (folder / "link").symlink_to(folder / "real/below")
+    (folder / "x.db").touch()
+    watch = pgtxprof.start(
+        "attach", "-T", 0.2, server.session().pid, output=folder / "link/../x.db"
+    )
+    assert watch.wait().report["complete"] and (folder / "x.db").stat().st_size == 0
+
+
+def test_connection_is_not_held_while_watching(server, pgtxprof):
+    server.sql("create database spare")
+    watch = pgtxprof.attach("--all", "-d", server.conninfo(dbname="spare"), server=server)
+    server.sql("drop database spare")
+    assert "Relations are not named" in " ".join(watch.stop().report["notes"])
+
+
+def test_reader_that_never_lets_go_does_not_cost_the_report(server, pgtxprof):
+    session = server.session()
+    watch = pgtxprof.attach(session.pid)
+    with contextlib.closing(sqlite3.connect(watch.path, isolation_level=None)) as reader:
+        reader.executescript("begin; select * from facts")
+        session.repeat(INSERT, 50)
+        watch.child.signal(signal.SIGINT)
+        assert watch.child.wait().status == 1
+    assert "50 transactions" in watch.stdout and "reading it" in watch.stderr
+
+
+def test_full_disk_keeps_what_was_recorded(lab, server, profiler):
+    folder = lab.tmpfs()
+    load = server.pgbench(SELECT, "-R", 200, application_name="load").start()
+    (pid,) = server.backends("load", 1)
+    watch = profiler.attach("--transactions", "--interval", "100ms", pid, output=folder / "full")
+    watch.child.wait_for(lambda: watch.query("select count(*) > 0 from transactions")[0][0], "rows")
+    with contextlib.suppress(OSError), open(folder / "filler", "wb", buffering=0) as filler:
+        run(["mount", "-o", "remount,size=2m", folder]).check()
+        while True:
+            filler.write(bytes(4096))
+
+    assert watch.child.wait().status == 1 and "full" in watch.stderr
+    assert "incomplete" in watch.stdout and watch.report["transactions"]["count"] > 0
+    assert process_status(pid)["TracerPid"] == "0" and load.finish().failed == 0
+
+
+def test_recording_can_be_read_while_it_is_written(server, pgtxprof):
+    server.pgbench(SELECT, application_name="load").start()
+    watch = pgtxprof.attach("--transactions", "--interval", 60, *server.backends("load", 1))
+    time.sleep(1.5)
+    assert json.loads(watch.render("json"))["complete"] is False
+
+
+def test_suspended_profiler_loses_events_and_no_transaction(lab, server):
+    session = server.session()
+    watch = lab.profiler("bpf").attach(session.pid)
+    watch.child.signal(signal.SIGSTOP)
+    session.sql("select 'select 1' from generate_series(1, 50000) \\gexec\nselect 2")
+    watch.child.signal(signal.SIGCONT)
+    report = watch.stop().report
+    assert report["lost_events"] > 0 and report["transactions"]["count"] == 50_002
+    assert "too_lossy" in watch.warnings and report["what_if"] == []
+    assert report["verdict"]["bottleneck"] != "other"
+
+
+def test_stopped_tracer_is_killed_so_that_the_server_goes_on(lab, server):
+    session = server.session()
+    watch = lab.profiler("ptrace").attach("--interval", "1h", session.pid)
+    (tracer,) = descendants(watch.child.pid)
+    run(["kill", "-STOP", tracer]).check()
+    assert session.sql(SELECT) == "1"
+    assert watch.child.wait().status == 1 and "stopped" in watch.stderr
