@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -20,53 +21,83 @@ struct recorder {
     int64_t transactions_written;
 };
 
-static bool create_file(const char *path, GError **error)
+static bool refuse_path(const char *path, int cause, GError **error)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-
-    if (fd < 0 && errno == EEXIST)
+    if (cause == EEXIST)
         return failed(error,
                       "%s already exists, and is left as it is; give -o another name, or "
                       "remove it",
                       path);
+    return failed(error, "cannot create %s: %s; give -o a file in a folder that you can write to",
+                  path, g_strerror(cause));
+}
+
+static bool create_file(const char *path, const void *content, size_t bytes, GError **error)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), cause;
+    ssize_t written;
+
     if (fd < 0)
-        return failed(error,
-                      "cannot create %s: %s; give -o a file in a folder that you can write to",
-                      path, g_strerror(errno));
+        return refuse_path(path, errno, error);
+    written = write(fd, content, bytes);
+    cause = written < 0 ? errno : ENOSPC;
     close(fd);
-    return true;
+    if (written == (ssize_t)bytes)
+        return true;
+    unlink(path);
+    return refuse_path(path, cause, error);
 }
 
 bool recorder_check_path(const char *path, GError **error)
 {
-    if (path && !create_file(path, error))
-        return false;
-    if (path)
-        unlink(path);
-    return true;
+    g_autofree char *folder = path ? g_path_get_dirname(path) : NULL;
+    struct stat unused;
+
+    if (!path)
+        return true;
+    if (lstat(path, &unused) == 0)
+        return refuse_path(path, EEXIST, error);
+    return access(folder, W_OK | X_OK) == 0 || refuse_path(path, errno, error);
 }
 
-struct recorder *recorder_new(const char *path, GError **error)
+static struct database *open_for_writing(const char *path)
 {
-    struct recorder *recorder;
-    g_autofree char *schema = NULL;
+    struct database *database = database_open(path);
 
-    if (path && !create_file(path, error))
-        return NULL;
-    recorder = g_new0(struct recorder, 1);
-    recorder->path = g_strdup(path);
-    recorder->database = database_open(path);
-    recorder->frame_ids = g_hash_table_new(NULL, NULL);
-    schema = schema_sql();
     /* A reader must never hold us up, or the engine's buffer would overflow. */
-    sqlite3_busy_timeout(recorder->database->handle, 0);
-    database_script(recorder->database,
-                    "PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF; BEGIN");
+    sqlite3_busy_timeout(database->handle, 0);
+    database_script(database, "PRAGMA synchronous = OFF; PRAGMA cache_spill = OFF; BEGIN");
+    return database;
+}
+
+struct recorder *recorder_new(void)
+{
+    struct recorder *recorder = g_new0(struct recorder, 1);
+    g_autofree char *schema = schema_sql();
+
+    recorder->database = open_for_writing(NULL);
+    recorder->frame_ids = g_hash_table_new(NULL, NULL);
     database_script(recorder->database, schema);
-    if (recorder_commit(recorder, false, error))
-        return recorder;
-    recorder_free(recorder, false);
-    return NULL;
+    return recorder;
+}
+
+bool recorder_move_to_file(struct recorder *recorder, const char *path, GError **error)
+{
+    sqlite3_int64 bytes = 0;
+    void *image;
+    bool created;
+
+    if (!recorder_commit(recorder, false, error))
+        return false;
+    image = sqlite3_serialize(recorder->database->handle, "main", &bytes, 0);
+    created = create_file(path, image, bytes, error);
+    sqlite3_free(image);
+    if (!created)
+        return false;
+    database_free(recorder->database);
+    recorder->database = open_for_writing(path);
+    recorder->path = g_strdup(path);
+    return recorder_commit(recorder, false, error);
 }
 
 void recorder_free(struct recorder *recorder, bool keep)

@@ -11,13 +11,19 @@
 
 struct recorder;
 
-/* Creates `path`, with mode 0600, and refuses one that exists. NULL keeps it all in memory. */
-struct recorder *recorder_new(const char *path, GError **error);
+/* Starts a recording in memory. */
+struct recorder *recorder_new(void);
 
-/* Whether recorder_new would succeed, for a caller that has slow work to do first. */
+/*
+ * Goes on in `path`, of mode 0600, which must not exist. It is made in one write, so that it is a
+ * recording from its first moment.
+ */
+bool recorder_move_to_file(struct recorder *recorder, const char *path, GError **error);
+
+/* Whether that would succeed, for a caller that has slow work to do first. */
 bool recorder_check_path(const char *path, GError **error);
 
-/* `keep` false removes the file that recorder_new made. */
+/* `keep` false removes the file that was made. */
 void recorder_free(struct recorder *recorder, bool keep);
 
 /* Times are stored as offsets from this one. */

@@ -162,7 +162,8 @@ static bool write_first_facts(struct session *session, GError **error)
     session->cpu_at_start_ns = own_cpu_ns();
     update_facts(session);
     recorder_write_totals(session->recorder, session->books, facts);
-    return recorder_commit(session->recorder, false, error);
+    return !session->options->output ||
+           recorder_move_to_file(session->recorder, session->options->output, error);
 }
 
 struct session *session_start(const struct session_options *options, GError **error)
@@ -173,13 +174,14 @@ struct session *session_start(const struct session_options *options, GError **er
     session->facts = run_facts_unknown();
     session->books = books_new(options->keep_transactions);
     session->ledger = ledger_new(session->books);
+    session->recorder = recorder_new();
     session->progress.largest = ROW_NONE;
     if ((session->servers = selection_open_servers(&options->selection, error)) &&
-        (session->recorder = recorder_new(options->output, error)) &&
+        recorder_check_path(options->output, error) &&
         relations_check_connection(&options->connection, error) && start_engine(session, error) &&
         (session->sampling =
              sampling_new(options->calls_only ? 0 : options->sample_hz, session->recorder)) &&
-        start_roster(session, error) && write_first_facts(session, error) &&
+        write_first_facts(session, error) && start_roster(session, error) &&
         roster_poll(session->roster, POLL_ALL, error) && session_step(session, error))
         return session;
     session->books->backends_seen = 0;

@@ -24,6 +24,9 @@ static char *too_short(const struct recording *recording)
 
     if (count >= FEWEST_TRANSACTIONS && duration_s(recording) >= SHORTEST_S)
         return NULL;
+    if (count == 0)
+        return g_strdup("No transaction finished, so the recording is too short to say more than "
+                        "where the time went.");
     return g_strdup_printf("With %s transaction%s in %s, the recording is too short to conclude "
                            "from: it shows what happened, and not what is typical. Record at least "
                            "%d transactions and a few seconds.",

@@ -22,6 +22,16 @@ def test_output_path_is_resolved_as_the_kernel_does(lab, server, pgtxprof):
     assert watch.wait().report["complete"] and (folder / "x.db").stat().st_size == 0
 
 
+def test_recording_opens_from_its_first_moment(server, profiler):
+    pid = server.session().pid
+    for _ in range(10):
+        watch = profiler.start("attach", pid)
+        watch.child.wait_for(watch.path.is_file, "the file")
+        watch.child.signal(signal.SIGKILL)
+        watch.child.wait()
+        assert watch.report["complete"] is False
+
+
 def test_connection_is_not_held_while_watching(server, pgtxprof):
     server.sql("create database spare")
     watch = pgtxprof.attach("--all", "-d", server.conninfo(dbname="spare"), server=server)

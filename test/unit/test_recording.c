@@ -23,7 +23,7 @@ static int set_up(void **state)
 {
     struct session *session = *state = g_new(struct session, 1);
 
-    *session = (struct session){mock_server_new(), recorder_new(NULL, NULL), run_facts_unknown()};
+    *session = (struct session){mock_server_new(), recorder_new(), run_facts_unknown()};
     session->facts.engine = "bpf";
     session->facts.keeps_transactions = session->facts.counts_aborts = true;
     recorder_set_origin(session->recorder, ORIGIN_NS);
