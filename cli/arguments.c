@@ -46,7 +46,7 @@ bool parse_number(const char *text, int64_t least, int64_t most, int64_t *number
     return g_ascii_string_to_signed(bare, 10, least, most, number, NULL);
 }
 
-static enum engine_choice parse_engine(const struct argp_state *state, const char *text)
+enum engine_choice parse_engine(const struct argp_state *state, const char *text)
 {
     static const char *const names[] = {
         [ENGINE_AUTO] = "auto", [ENGINE_BPF] = "bpf", [ENGINE_PTRACE] = "ptrace"};

@@ -27,3 +27,5 @@ _Noreturn void usage_error(const struct argp_state *state, const char *format, .
 
 /* A whole number from `least` to `most`, with any spaces around it. */
 bool parse_number(const char *text, int64_t least, int64_t most, int64_t *number);
+
+enum engine_choice parse_engine(const struct argp_state *state, const char *text);

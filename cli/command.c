@@ -12,19 +12,35 @@
 /* Backends outlive their client by a moment. Ones that stay longer serve some other process. */
 #define LINGER_NS (500 * NS_PER_MS)
 
+static void set_apart(int output_fd)
+{
+    setsid();
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(output_fd, STDOUT_FILENO);
+    dup2(output_fd, STDERR_FILENO);
+}
+
+static void send_signal(const struct command *command, int signal)
+{
+    kill(command->apart ? -command->pid : command->pid, signal);
+}
+
 static bool start(struct command *command, const struct command_options *options, GError **error)
 {
     int report[2], cause = 0;
 
     /* A child that the command leaves behind then stays our descendant, and so is still matched. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    *command = (struct command){.exited = true, .status = STATUS_FAILED};
+    *command = (struct command){.apart = options->apart, .exited = true, .status = STATUS_FAILED};
     if (pipe2(report, O_CLOEXEC) < 0 || (command->pid = fork()) < 0)
         return failed(error, "cannot start %s: %s", options->argv[0], g_strerror(errno));
     if (command->pid == 0) {
         signals_restore();
         if (options->quiet)
             dup2(STDERR_FILENO, STDOUT_FILENO);
+        if (options->apart)
+            set_apart(options->output_fd);
         execvpe(options->argv[0], options->argv,
                 options->environment ? options->environment : environ);
         cause = errno;
@@ -59,8 +75,10 @@ static void tend(struct command *command)
                 WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status);
         }
     }
+    if (command->apart && signals_stop_requested())
+        signal = SIGTERM; /* Ctrl-C has not reached it */
     if (signal && !command->exited)
-        kill(command->pid, signal);
+        send_signal(command, signal);
 }
 
 static bool is_done(void *context, struct session *session)
@@ -73,23 +91,31 @@ static bool is_done(void *context, struct session *session)
            (!session_progress(session).backends || clock_now_ns() - command->exited_ns > LINGER_NS);
 }
 
+static void await_exit(struct command *command, uint64_t deadline_ns)
+{
+    for (tend(command); !command->exited && clock_now_ns() < deadline_ns; tend(command))
+        nanosleep(&(struct timespec){.tv_nsec = SESSION_STEP_NS}, NULL);
+}
+
 struct recording *command_watch(struct command *command, const struct command_options *options,
                                 struct session *session, uint64_t limit_ns, GError **error)
 {
     uint64_t start_ns = clock_now_ns();
-    struct recording *recording;
+    struct recording *recording = NULL;
     bool timed_out;
 
     if (!start(command, options, error))
         return NULL;
-    recording = watch_until(session, limit_ns, is_done, command, error);
+    if (session)
+        recording = watch_until(session, limit_ns, is_done, command, error);
+    else
+        await_exit(command, limit_ns == NO_TIME_LIMIT ? UINT64_MAX : start_ns + limit_ns);
     timed_out =
         !command->exited && limit_ns != NO_TIME_LIMIT && clock_now_ns() - start_ns >= limit_ns;
     if (timed_out)
-        kill(command->pid, SIGTERM);
-    for (tend(command); !command->exited; tend(command))
-        nanosleep(&(struct timespec){.tv_nsec = SESSION_STEP_NS}, NULL);
-    if (timed_out && command->status == STATUS_SIGNALLED + SIGTERM)
+        send_signal(command, SIGTERM);
+    await_exit(command, UINT64_MAX);
+    if (timed_out && (command->apart || command->status == STATUS_SIGNALLED + SIGTERM))
         command->status = STATUS_DONE;
     return recording;
 }

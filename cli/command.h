@@ -12,7 +12,7 @@
 
 struct command {
     pid_t pid;
-    bool exited;
+    bool apart, exited;
     int status; /* once it has exited, or has failed to start */
     uint64_t exited_ns;
 };
@@ -21,11 +21,14 @@ struct command_options {
     char **argv;
     char **environment; /* NULL for ours */
     bool quiet;         /* its standard output goes to our standard error */
+    bool apart;    /* it has no terminal or input, and is ended together with all that it starts */
+    int output_fd; /* if apart, takes both its output streams */
 };
 
 /*
  * Watches the backends that serve the command, until it and they are done. After `limit_ns` the
- * command is asked to end. It has always ended by the time this returns.
+ * command is asked to end. It has always ended by the time this returns. With no `session` it
+ * is only run, and the result is NULL.
  */
 struct recording *command_watch(struct command *command, const struct command_options *options,
                                 struct session *session, uint64_t limit_ns, GError **error);

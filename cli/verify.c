@@ -67,8 +67,9 @@ static char *measure(const struct watch_arguments *arguments, char **argv,
     options.connection = (struct connection_options){0};
     say("running the command again with %s", what_if->change);
     if ((session = session_start(&options, &error)))
-        recording = command_watch(&command, &(struct command_options){argv, environment, true},
-                                  session, arguments->limit_ns, &error);
+        recording =
+            command_watch(&command, &(struct command_options){argv, environment, .quiet = true},
+                          session, arguments->limit_ns, &error);
     if (command.status)
         result = g_strdup_printf("not measured: the command exited with status %d", command.status);
     else if (!recording)

@@ -4,11 +4,15 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "reports/figures.h"
 #include "reports/formats.h"
+#include "reports/page.h"
 
 #define REDRAW_NS (250 * NS_PER_MS)
 #define ERASE_LINE "\r\033[K"
+
+static bool has_caption;
 
 struct session *watch_start(const struct watch_arguments *arguments, GError **error)
 {
@@ -29,20 +33,37 @@ static bool can_draw(void)
            poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) > 0;
 }
 
+static void draw_line(const char *text)
+{
+    struct winsize size = {0};
+    g_autofree char *line = NULL;
+
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    line = page_cut(text, (size.ws_col ? size.ws_col : PAGE_COLUMNS) - 1);
+    /* The cursor goes back, so that a command's own output replaces the line. */
+    fprintf(stderr, ERASE_LINE "%s\r", line);
+}
+
+void watch_set_caption(const char *text)
+{
+    g_autofree char *printable = text_printable(text ? text : "");
+
+    has_caption = text != NULL;
+    if (can_draw())
+        draw_line(printable);
+}
+
 static void draw_progress(const struct session *session, uint64_t elapsed_ns)
 {
     struct session_progress progress = session_progress(session);
     g_autoptr(GString) line = g_string_new(NULL);
-    struct winsize size = {0};
 
     g_string_printf(line, "%.0f s, %u backend%s, %s transactions", (double)elapsed_ns / 1e9,
                     progress.backends, plural(progress.backends), COUNT(progress.transactions));
     if (progress.largest != ROW_NONE)
         g_string_append_printf(line, " (%s/s), %s %s", AMOUNT(progress.per_second),
                                row_name(progress.largest), PERCENT(progress.share));
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    /* The cursor goes back, so that a command's own output replaces the line. */
-    fprintf(stderr, ERASE_LINE "%.*s\r", (size.ws_col ? size.ws_col : 80) - 1, line->str);
+    draw_line(line->str);
 }
 
 struct recording *watch_until(struct session *session, uint64_t limit_ns, watch_condition *done,
@@ -60,7 +81,7 @@ struct recording *watch_until(struct session *session, uint64_t limit_ns, watch_
             pause_ns = MIN(pause_ns, limit_ns - elapsed_ns);
         if (elapsed_ns >= draw_ns) {
             draw_ns = elapsed_ns + REDRAW_NS;
-            if (can_draw()) {
+            if (!has_caption && can_draw()) {
                 draw_progress(session, elapsed_ns);
                 drawn = true;
             }

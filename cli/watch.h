@@ -6,6 +6,9 @@
 /* Starts a session, and says which engine `auto` took. */
 struct session *watch_start(const struct watch_arguments *arguments, GError **error);
 
+/* Shows this at once, and from then on in place of a session's progress. NULL erases it. */
+void watch_set_caption(const char *text);
+
 /* Asked after each step whether to stop. */
 typedef bool watch_condition(void *context, struct session *session);
 

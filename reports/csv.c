@@ -1,10 +1,12 @@
 /* A line for each transaction, as RFC 4180 has it. */
-#include "reports/formats.h"
+#include "reports/csv.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static void write_text_cell(FILE *out, const char *text)
+#include "reports/formats.h"
+
+void csv_write_text(FILE *out, const char *text)
 {
     /* A spreadsheet would run a cell that starts with one of these. */
     fputs(*text && strchr("=+-@", text[strspn(text, " ")]) ? "\"'" : "\"", out);
@@ -28,7 +30,7 @@ static void write_line(void *out, const struct recorded_transaction *transaction
         fprintf(out, transaction->row_ns[row] ? ",%.3f" : ",%.0f",
                 (double)transaction->row_ns[row] / 1e3);
     fputc(',', out);
-    write_text_cell(out, transaction->kind ? transaction->kind->name : "");
+    csv_write_text(out, transaction->kind ? transaction->kind->name : "");
     fputc('\n', out);
 }
 
