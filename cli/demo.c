@@ -1,14 +1,8 @@
 /* pgtxprof demo: profiles one-row commits on a scratch server. */
-#include <errno.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "cli/signals.h"
 #include "cli/watch.h"
 #include "load/cluster.h"
-#include "load/commits.h"
+#include "load/generator.h"
 #include "profile/recorder.h"
 
 #define DEFAULT_LIMIT_NS (5 * NS_PER_S)
@@ -24,8 +18,9 @@ struct demo_arguments {
 };
 
 struct load {
-    pid_t pid; /* zero once it is reaped */
-    int status;
+    struct generator *generator;
+    uint64_t until_ns;
+    bool ended;
 };
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
@@ -64,54 +59,53 @@ static const struct argp argp = {
     NULL,
 };
 
-_Noreturn static void make_commits(const struct cluster *cluster, uint64_t limit_ns, pid_t parent)
-{
-    GError *error = NULL;
-
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setsid(); /* Ctrl-C is for the parent, which then ends us */
-    if (getppid() == parent && !commits_run(cluster->conninfo, (double)limit_ns / 1e9, &error))
-        _exit(say_failure(error));
-    _exit(STATUS_DONE);
-}
-
 static bool is_done(void *context, struct session *session)
 {
     struct load *load = context;
 
-    if (!load->pid && !session_progress(session).backends)
+    if (load->ended && !session_progress(session).backends)
         return true;
-    if (load->pid && waitpid(load->pid, &load->status, WNOHANG) > 0)
-        load->pid = 0;
+    if (clock_now_ns() >= load->until_ns)
+        generator_stop(load->generator);
+    load->ended = generator_has_ended(load->generator);
     return signals_stop_requested();
+}
+
+static bool make_table(const struct target *target, const struct workload *workload, GError **error)
+{
+    g_autoptr(PGconn) connection = connection_open(target, error);
+
+    return connection && schema_create(connection, &workload->schema, error) &&
+           workload_reset_table(connection, workload, error);
 }
 
 static int profile(struct demo_arguments *arguments, const struct cluster *cluster)
 {
+    struct workload workload = {schema_name_new(), METHOD_INSERT, TABLE_NARROW, .rows = 1,
+                                .clients = 1};
+    struct target target = target_of_scratch(cluster->conninfo);
     g_autoptr(GError) error = NULL;
+    g_autoptr(GError) load_error = NULL;
     struct recording *recording = NULL;
     struct load load = {0};
     struct session *session;
-    pid_t parent = getpid();
     int status;
 
     arguments->watch.session.selection.data_dir = cluster->data_dir;
-    if (!commits_create_table(cluster->conninfo, &error) ||
+    if (!make_table(&target, &workload, &error) ||
         !(session = watch_start(&arguments->watch, &error)))
         return say_failure(error);
     say("one client commits one row at a time, for %g s", (double)arguments->watch.limit_ns / 1e9);
-    if ((load.pid = fork()) == 0)
-        make_commits(cluster, arguments->watch.limit_ns, parent);
-    if (load.pid < 0)
-        set_error(&error, "cannot start the load: %s", g_strerror(errno));
-    else
+    load.until_ns = clock_now_ns() + arguments->watch.limit_ns;
+    if ((load.generator = generator_start(&target, &workload, &error)))
         recording = watch_until(session, NO_TIME_LIMIT, is_done, &load, &error);
-    if (load.pid > 0 && kill(load.pid, SIGKILL) == 0)
-        waitpid(load.pid, NULL, 0);
+    if (load.ended && !generator_result(load.generator, NULL, &load_error))
+        say_failure(load_error);
+    generator_free(load.generator);
     status = recording ? watch_report(&arguments->watch, recording, "text") : say_failure(error);
     recording_free(recording);
     session_free(session);
-    return load.status ? STATUS_FAILED : status;
+    return load_error ? STATUS_FAILED : status;
 }
 
 int demo_main(int argc, char **argv)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -18,6 +19,7 @@
 #define PORT "5432"
 #define SOCKET_NAME "/.s.PGSQL." PORT
 #define START_TIMEOUT_S 120
+#define COPY_TIMEOUT_S 86400
 #define LOG_TAIL_LINES 6
 
 /* Empty and default values are spelled out, or libpq would take them from PG* variables. */
@@ -29,7 +31,8 @@
 struct scratch {
     struct cluster cluster; /* first, so that a pointer to one is a pointer to the other */
     char *bindir;
-    int dir_fd;
+    char *wal_dir; /* holds the WAL and its saved copy, where they have a place of their own */
+    int dir_fd, wal_fd;
     struct child_context child;
 };
 
@@ -91,6 +94,21 @@ static bool make_dir(struct scratch *scratch, const char *parent_dir, GError **e
                   parent_dir, g_strerror(errno));
 }
 
+static bool make_wal_dir(struct scratch *scratch, const char *parent_dir, GError **error)
+{
+    g_autofree char *parent = realpath(parent_dir, NULL);
+    g_autofree char *dir = parent ? g_build_filename(parent, "pgtxprof-XXXXXX", NULL) : NULL;
+
+    if (dir && mkdtemp(dir)) {
+        scratch->wal_dir = g_steal_pointer(&dir);
+        scratch->wal_fd = open(scratch->wal_dir, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (fchown(scratch->wal_fd, scratch->child.uid, scratch->child.gid) == 0)
+            return true;
+    }
+    return failed(error, "cannot make a folder for the WAL in %s: %s; give --wal-dir another",
+                  parent_dir, g_strerror(errno));
+}
+
 static bool fail_with_log(const struct scratch *scratch, const char *problem, GError **error)
 {
     char tail[2048];
@@ -106,23 +124,43 @@ static bool fail_with_log(const struct scratch *scratch, const char *problem, GE
                   problem, count ? "; its log ends:\n    " : " and logged nothing", last);
 }
 
-static bool run_initdb(struct scratch *scratch, GError **error)
+/* As the server's user, so that root never follows a link that this user could have made. */
+static bool run_program(struct scratch *scratch, const char *const *argv, double timeout_s,
+                        GError **error)
 {
-    g_autofree char *program = g_build_filename(scratch->bindir, "initdb", NULL);
-    /* Trust is safe here: only the folder's owner can reach the socket. */
-    const char *argv[] = {program,           "--pgdata=data",       "--no-sync",
-                          "--no-locale",     "--auth-local=trust",  "--auth-host=reject",
-                          "--encoding=UTF8", "--username=postgres", NULL};
+    g_autofree char *name = g_path_get_basename(argv[0]), *problem = NULL;
     pid_t pid = child_start(argv, &scratch->child, error);
     int status;
 
     if (!pid)
         return false;
-    if (!child_wait(pid, START_TIMEOUT_S, &status)) {
+    if (!child_wait(pid, timeout_s, &status)) {
         child_stop(pid);
-        return fail_with_log(scratch, "initdb took too long", error);
+        problem = g_strdup_printf("%s took too long", name);
+    } else if (status != 0) {
+        problem = g_strdup_printf("%s failed", name);
     }
-    return status == 0 || fail_with_log(scratch, "initdb failed", error);
+    return !problem || fail_with_log(scratch, problem, error);
+}
+
+static bool run_initdb(struct scratch *scratch, GError **error)
+{
+    g_autofree char *program = g_build_filename(scratch->bindir, "initdb", NULL);
+    g_autofree char *wal =
+        scratch->wal_dir ? g_strdup_printf("--waldir=%s/data", scratch->wal_dir) : NULL;
+    /* Trust is safe here: only the folder's owner can reach the socket. */
+    const char *argv[] = {program,
+                          "--pgdata=data",
+                          "--no-sync",
+                          "--no-locale",
+                          "--auth-local=trust",
+                          "--auth-host=reject",
+                          "--encoding=UTF8",
+                          "--username=postgres",
+                          wal,
+                          NULL};
+
+    return run_program(scratch, argv, START_TIMEOUT_S, error);
 }
 
 /* A socket's path is limited in length, and libpq has no way to quote a comma in it. */
@@ -164,18 +202,25 @@ static bool await_server(struct scratch *scratch, GError **error)
  * The socket is in the data folder. Where that path will not do, both sides take a short cut to the
  * same place: the server its working directory, and clients our descriptor.
  */
-static bool start_server(struct scratch *scratch, GError **error)
+static bool start_server(struct scratch *scratch, char *const *settings, GError **error)
 {
     struct cluster *cluster = &scratch->cluster;
     bool direct = suits_a_socket(cluster->data_dir);
     g_autofree char *short_cut = g_strdup_printf("/proc/%d/fd/%d/data", getpid(), scratch->dir_fd);
     g_autofree char *program = g_build_filename(scratch->bindir, "postgres", NULL);
     const char *socket_dir = direct ? cluster->data_dir : ".";
-    const char *argv[] = {program, "-D", cluster->data_dir, "-k", socket_dir, "-p", PORT, "-h",
-                          "",      NULL};
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_auto(GStrv) argv = NULL;
 
-    cluster->conninfo = g_strdup_printf(CONNINFO_FORMAT, direct ? cluster->data_dir : short_cut);
-    cluster->postmaster = child_start(argv, &scratch->child, error);
+    g_strv_builder_add_many(words, program, "-D", cluster->data_dir, "-k", socket_dir, "-p", PORT,
+                            "-h", "", NULL);
+    for (; settings && *settings; settings++)
+        g_strv_builder_add_many(words, "-c", *settings, NULL);
+    argv = g_strv_builder_end(words);
+    if (!cluster->conninfo)
+        cluster->conninfo =
+            g_strdup_printf(CONNINFO_FORMAT, direct ? cluster->data_dir : short_cut);
+    cluster->postmaster = child_start((const char *const *)argv, &scratch->child, error);
     return cluster->postmaster && await_server(scratch, error);
 }
 
@@ -184,11 +229,12 @@ struct cluster *cluster_start(const struct cluster_options *options, GError **er
     struct scratch *scratch = g_new0(struct scratch, 1);
     const char *parent_dir = options->parent_dir ? options->parent_dir : default_parent_dir();
 
-    scratch->dir_fd = scratch->child.output_fd = -1;
+    scratch->dir_fd = scratch->wal_fd = scratch->child.output_fd = -1;
     scratch->bindir = installation_find_bindir(options->bindir, error);
     if (scratch->bindir && choose_user(&scratch->child, error) &&
-        make_dir(scratch, parent_dir, error) && run_initdb(scratch, error) &&
-        start_server(scratch, error))
+        make_dir(scratch, parent_dir, error) &&
+        (!options->wal_parent_dir || make_wal_dir(scratch, options->wal_parent_dir, error)) &&
+        run_initdb(scratch, error) && start_server(scratch, NULL, error))
         return &scratch->cluster;
     cluster_free(&scratch->cluster);
     return NULL;
@@ -215,6 +261,69 @@ static void remove_tree(int parent_fd, const char *name) // NOLINT(misc-no-recur
         unlinkat(parent_fd, name, AT_REMOVEDIR);
 }
 
+void cluster_stop(struct cluster *cluster)
+{
+    /* One that has been reaped has no claim to its PID any more. */
+    if (cluster->postmaster && !child_wait(cluster->postmaster, 0, NULL)) {
+        kill(cluster->postmaster, SIGINT);
+        if (!child_wait(cluster->postmaster, START_TIMEOUT_S, NULL))
+            child_stop(cluster->postmaster);
+    }
+    cluster->postmaster = 0;
+}
+
+bool cluster_restart(struct cluster *cluster, char *const *settings, GError **error)
+{
+    struct scratch *scratch = (struct scratch *)cluster;
+
+    cluster_stop(cluster);
+    /* So that a failure is explained by its own lines alone. */
+    if (ftruncate(scratch->child.output_fd, 0) != 0)
+        return failed(error, "cannot empty the log in %s: %s", cluster->dir, g_strerror(errno));
+    return start_server(scratch, settings, error);
+}
+
+static bool copy_tree(struct scratch *scratch, const char *dir, int dir_fd, const char *from,
+                      const char *to, GError **error)
+{
+    g_autofree char *source = g_build_filename(dir, from, NULL);
+    g_autofree char *copy = g_build_filename(dir, to, NULL);
+
+    remove_tree(dir_fd, to);
+    return run_program(scratch, (const char *[]){"/bin/cp", "-RP", source, copy, NULL},
+                       COPY_TIMEOUT_S, error);
+}
+
+static bool copy_data(struct scratch *scratch, const char *from, const char *to, GError **error)
+{
+    return copy_tree(scratch, scratch->cluster.dir, scratch->dir_fd, from, to, error) &&
+           (!scratch->wal_dir ||
+            copy_tree(scratch, scratch->wal_dir, scratch->wal_fd, from, to, error));
+}
+
+bool cluster_save(struct cluster *cluster, GError **error)
+{
+    cluster_stop(cluster);
+    return copy_data((struct scratch *)cluster, "data", "saved", error);
+}
+
+bool cluster_restore(struct cluster *cluster, GError **error)
+{
+    if (cluster->postmaster)
+        child_stop(cluster->postmaster);
+    cluster->postmaster = 0;
+    return copy_data((struct scratch *)cluster, "saved", "data", error);
+}
+
+void cluster_sync(const struct cluster *cluster)
+{
+    const struct scratch *scratch = (const struct scratch *)cluster;
+
+    syncfs(scratch->dir_fd);
+    if (scratch->wal_dir)
+        syncfs(scratch->wal_fd);
+}
+
 void cluster_free(struct cluster *cluster)
 {
     struct scratch *scratch = (struct scratch *)cluster;
@@ -228,11 +337,16 @@ void cluster_free(struct cluster *cluster)
         close(scratch->child.output_fd);
     if (scratch->dir_fd >= 0)
         close(scratch->dir_fd);
+    if (scratch->wal_fd >= 0)
+        close(scratch->wal_fd);
+    if (scratch->wal_dir)
+        remove_tree(AT_FDCWD, scratch->wal_dir);
     if (cluster->dir)
         remove_tree(AT_FDCWD, cluster->dir);
     g_free(cluster->dir);
     g_free(cluster->data_dir);
     g_free(cluster->conninfo);
+    g_free(scratch->wal_dir);
     g_free(scratch->bindir);
     g_free(scratch);
 }

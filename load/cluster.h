@@ -8,15 +8,16 @@
 
 struct cluster_options {
     const char *bindir; /* NULL: the newest server that is installed */
-    const char
-        *parent_dir; /* NULL: $TMPDIR, or else /var/tmp, which is on a disk more often than /tmp */
+    /* NULL: $TMPDIR, or else /var/tmp, which is on a disk more often than /tmp */
+    const char *parent_dir;
+    const char *wal_parent_dir; /* NULL: the WAL stays with the data */
 };
 
 struct cluster {
-    char *dir;      /* holds everything; removed with the cluster */
-    char *data_dir; /* as for -D */
-    char *conninfo; /* for libpq */
-    pid_t postmaster;
+    char *dir;        /* holds everything; removed with the cluster */
+    char *data_dir;   /* as for -D */
+    char *conninfo;   /* for libpq */
+    pid_t postmaster; /* zero while it is stopped */
 };
 
 /*
@@ -25,6 +26,19 @@ struct cluster {
  * are killed. After a failure nothing is left behind.
  */
 struct cluster *cluster_start(const struct cluster_options *options, GError **error);
+
+/* Shuts the server down in good order, if it is running. */
+void cluster_stop(struct cluster *cluster);
+
+/* Starts it anew with these NAME=VALUE settings and no earlier ones. It may be tried again. */
+bool cluster_restart(struct cluster *cluster, char *const *settings, GError **error);
+
+/* Keeps a copy of the data, once, and puts that copy back. Both leave the server stopped. */
+bool cluster_save(struct cluster *cluster, GError **error);
+bool cluster_restore(struct cluster *cluster, GError **error);
+
+/* Writes out what the kernel still holds, which would otherwise be written during a measurement. */
+void cluster_sync(const struct cluster *cluster);
 
 /* Stops the server and removes its files. */
 void cluster_free(struct cluster *cluster);

@@ -1,4 +1,4 @@
-/* The scratch cluster and the demo's load, against the real server. */
+/* The scratch cluster and the load generator, against the real server. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -17,9 +17,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "load/child.h"
 #include "load/cluster.h"
-#include "load/commits.h"
+#include "load/generator.h"
 
 /* Holds one test's files. The server's user can reach it. */
 static char *sandbox;
@@ -86,14 +87,15 @@ static void assert_start_fails(const char *bindir, const char *parent_dir, const
 {
     g_autoptr(GError) error = NULL;
 
-    cluster = cluster_start(&(struct cluster_options){bindir, parent_dir}, &error);
+    cluster = cluster_start(&(struct cluster_options){bindir, parent_dir, NULL}, &error);
     assert_null(cluster);
     assert_contains(error->message, reason);
 }
 
 static void assert_answer(const char *query, const char *expected)
 {
-    PGconn *connection = PQconnectdb(cluster->conninfo);
+    struct target target = target_of_scratch(cluster->conninfo);
+    PGconn *connection = connection_open(&target, NULL);
     PGresult *result = PQexec(connection, query);
 
     assert_string_equal(PQerrorMessage(connection), "");
@@ -102,13 +104,57 @@ static void assert_answer(const char *query, const char *expected)
     PQfinish(connection);
 }
 
+static struct workload make_table(struct workload workload)
+{
+    struct target target = target_of_scratch(cluster->conninfo);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(PGconn) connection = connection_open(&target, &error);
+
+    workload.schema = schema_name_new();
+    if (connection && schema_create(connection, &workload.schema, &error))
+        workload_reset_table(connection, &workload, &error);
+    assert_no_error(error);
+    return workload;
+}
+
+static struct load_figures generate(const struct workload *workload, GError **error)
+{
+    struct target target = target_of_scratch(cluster->conninfo);
+    struct generator *generator = generator_start(&target, workload, NULL);
+    struct load_figures figures = {0};
+
+    generator_measure(generator, 20 * NS_PER_MS);
+    g_usleep(20000);
+    generator_stop(generator);
+    while (!generator_has_ended(generator))
+        g_usleep(1000);
+    generator_result(generator, &figures, error);
+    generator_free(generator);
+    return figures;
+}
+
+/* The table must hold the rows that were reported, in transactions of the size asked for. */
+static void assert_generates(struct workload wanted)
+{
+    struct workload workload = make_table(wanted);
+    g_autoptr(GError) error = NULL;
+    struct load_figures figures = generate(&workload, &error);
+    g_autofree char *query =
+        g_strdup_printf("SELECT concat_ws(' ', sum(n), min(n), max(n)) "
+                        "FROM (SELECT count(*) AS n FROM %s.t GROUP BY xmin::text) AS transactions",
+                        workload.schema.text);
+    g_autofree char *expected =
+        g_strdup_printf("%" G_GUINT64_FORMAT " %u %u", figures.rows, workload.rows, workload.rows);
+
+    assert_no_error(error);
+    assert_answer(query, expected);
+    assert_true(figures.rows >= (uint64_t)workload.rows * workload.clients);
+    assert_true(figures.per_second > 0 && figures.p50_ns > 0 && figures.p99_ns >= figures.p50_ns);
+}
+
 static void assert_load_runs(void)
 {
-    g_autoptr(GError) error = NULL;
-
-    if (commits_create_table(cluster->conninfo, &error))
-        commits_run(cluster->conninfo, 0.2, &error);
-    assert_no_error(error);
+    assert_generates((struct workload){.rows = 1, .clients = 1});
 }
 
 static void server_is_private_durable_and_removed(void **state G_GNUC_UNUSED)
@@ -132,15 +178,82 @@ static void server_is_private_durable_and_removed(void **state G_GNUC_UNUSED)
     assert_int_equal(rmdir(parent), 0);
 }
 
-static void load_commits_each_row_alone(void **state G_GNUC_UNUSED)
+static void every_method_writes_the_rows_that_it_reports(void **state G_GNUC_UNUSED)
 {
-    g_autoptr(GError) error = NULL;
+    /* The last is more than a socket holds. */
+    static const unsigned sizes[] = {1, 3, 129, 16000};
 
     start_in(sandbox);
-    assert_false(commits_run(cluster->conninfo, 0.1, &error));
-    assert_contains(error->message, "\"t\" does not exist");
-    assert_load_runs();
-    assert_answer("SELECT count(*) > 0 AND count(*) = count(DISTINCT xmin::text) FROM t", "t");
+    for (enum method method = METHOD_INSERT; method <= METHOD_COPY; method++)
+        for (unsigned i = 0; i < 2 * G_N_ELEMENTS(sizes); i++)
+            assert_generates((struct workload){.method = method,
+                                               .table = i % 3 == 1 ? TABLE_NARROW : TABLE_WIDE,
+                                               .prepared = i % 2,
+                                               .unlogged = i == 2,
+                                               .rows = sizes[i / 2],
+                                               .clients = i < 6 ? 5 : 1,
+                                               .threads = i % 4});
+}
+
+static void generator_explains_its_failures(void **state G_GNUC_UNUSED)
+{
+    start_in(sandbox);
+    struct workload workload = {schema_name_new(), .rows = 300, .clients = 2};
+    g_autoptr(GError) error = NULL;
+
+    for (; workload.method <= METHOD_COPY; workload.method++) {
+        generate(&workload, &error);
+        assert_contains(error->message, "does not exist");
+        g_clear_error(&error);
+    }
+    workload = make_table((struct workload){
+        .method = METHOD_MULTIROW, .prepared = true, .rows = 20000, .clients = 1});
+    generate(&workload, &error);
+    assert_contains(error->message, "16383 rows");
+}
+
+static void schema_is_dropped_unless_others_use_it(void **state G_GNUC_UNUSED)
+{
+    start_in(sandbox);
+    struct target target = target_of_scratch(cluster->conninfo);
+    struct workload workload = make_table((struct workload){.unlogged = true});
+    g_autoptr(PGconn) connection = connection_open(&target, NULL);
+    g_autofree char *view = g_strdup_printf("CREATE VIEW v AS TABLE %s.t", workload.schema.text);
+    g_autoptr(GError) error = NULL;
+
+    assert_answer("SELECT relpersistence FROM pg_class WHERE relname = 't'", "u");
+    assert_false(workload_check_rows(connection, &workload, 1, NULL));
+    assert_true(connection_execute(connection, view, "", NULL));
+    assert_false(schema_drop(&target, &workload.schema, &error));
+    assert_contains(error->message, workload.schema.text);
+    assert_true(connection_execute(connection, "DROP VIEW v", "", NULL));
+    assert_true(schema_drop(&target, &workload.schema, NULL));
+    assert_answer("SELECT count(*) FROM pg_namespace WHERE nspname LIKE 'pgtxprof%'", "0");
+}
+
+static void restores_data_and_restarts_with_settings(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *wal = new_folder("wal", 0755);
+    g_autoptr(GError) error = NULL;
+
+    cluster = cluster_start(&(struct cluster_options){NULL, sandbox, wal}, NULL);
+    make_table((struct workload){0});
+    assert_true(cluster_save(cluster, NULL));
+    assert_true(
+        cluster_restart(cluster, (char *[]){"fsync=off", "cluster_name=a b'c", NULL}, NULL));
+    assert_answer("SHOW cluster_name", "a b'c");
+    make_table((struct workload){0});
+    assert_answer("SELECT count(*) FROM pg_class WHERE relname = 't'", "2");
+
+    assert_true(cluster_restore(cluster, NULL));
+    assert_false(cluster_restart(cluster, (char *[]){"fsync=perhaps", NULL}, &error));
+    assert_contains(error->message, "\"fsync\" requires a Boolean");
+    assert_true(cluster_restart(cluster, NULL, NULL));
+    assert_answer("SHOW fsync", "on");
+    assert_answer("SELECT count(*) FROM pg_class WHERE relname = 't'", "1");
+    assert_int_not_equal(rmdir(wal), 0);
+    g_clear_pointer(&cluster, cluster_free);
+    assert_int_equal(rmdir(wal), 0);
 }
 
 static void awkward_paths_work(void **state G_GNUC_UNUSED)
@@ -295,7 +408,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         sandboxed(server_is_private_durable_and_removed),
-        sandboxed(load_commits_each_row_alone),
+        sandboxed(every_method_writes_the_rows_that_it_reports),
+        sandboxed(generator_explains_its_failures),
+        sandboxed(schema_is_dropped_unless_others_use_it),
+        sandboxed(restores_data_and_restarts_with_settings),
         sandboxed(awkward_paths_work),
         sandboxed(users_environment_does_not_matter),
         sandboxed(failures_are_explained_and_leave_nothing),
