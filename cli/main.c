@@ -12,6 +12,7 @@ static const struct {
     {"run", "run a load generator and watch the backends that serve it", run_main},
     {"report", "print a recording as text, JSON and more", report_main},
     {"diff", "compare two recordings, or two folders of repeats", diff_main},
+    {"sweep", "try batch sizes, settings or builds, and measure them", sweep_main},
 };
 
 static void print_usage(FILE *out)

@@ -1,0 +1,47 @@
+#include "cli/sweep_job.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+
+#define TAIL_LINES 4
+
+static bool fail_with_output(const struct job *job, int status, int output_fd, GError **error)
+{
+    char tail[1024];
+    off_t from = lseek(output_fd, 0, SEEK_END) - (off_t)sizeof tail;
+    ssize_t length = pread(output_fd, tail, sizeof tail, MAX(from, 0));
+    g_autofree char *text = g_utf8_make_valid(tail, MAX(length, 0));
+    g_auto(GStrv) lines = g_strsplit(g_strstrip(text), "\n", -1);
+    guint count = g_strv_length(lines);
+    g_autofree char *last = g_strjoinv("\n", lines + count - MIN(count, TAIL_LINES));
+
+    return failed(error, "%s exited with status %d%s%s", job->argv[0], status,
+                  count ? "; its output ends:\n" : " and printed nothing", last);
+}
+
+bool job_run(struct job *job, GError **error)
+{
+    int output_fd = memfd_create("pgtxprof command output", MFD_CLOEXEC);
+    struct command_options options = {job->argv, job->environment, .apart = true,
+                                      .output_fd = output_fd};
+    uint64_t start_ns = clock_now_ns();
+    g_autoptr(GError) problem = NULL;
+    struct command command;
+    bool ok;
+
+    if (output_fd < 0)
+        return failed(error, "cannot keep the command's output: %s", g_strerror(errno));
+    job->recording = command_watch(&command, &options, job->session, job->limit_ns, &problem);
+    job->elapsed_ns = command.exited_ns - start_ns;
+    /* A command that ran and failed says more than a session that saw nothing. */
+    if (command.status && command.exited_ns)
+        ok = fail_with_output(job, command.status, output_fd, error);
+    else
+        ok = !problem || failed(error, "%s", problem->message);
+    close(output_fd);
+    return ok;
+}

@@ -1,0 +1,10 @@
+/* The formats that a sweep is printed in. */
+#pragma once
+
+#include <stdio.h>
+
+#include "reports/sweep/results.h"
+
+typedef void sweep_writer(FILE *out, const struct sweep *sweep);
+
+sweep_writer sweep_write_text, sweep_write_json, sweep_write_csv;

@@ -1,0 +1,184 @@
+/* The findings first, then a line for each cell, then how it was measured. */
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "reports/figures.h"
+#include "reports/page.h"
+#include "reports/sweep/findings.h"
+#include "reports/sweep/formats.h"
+
+#define LONGEST_VALUE 16
+#define FIGURES "%10s %6s %9s %9s %7s  "
+#define AXES_COLUMNS (PAGE_COLUMNS - 47 - (int)strlen("commit_delay"))
+
+static G_GNUC_PRINTF(3, 4) void print_safely(FILE *out, const char *lead, const char *format, ...)
+{
+    g_autofree char *raw = NULL, *printable = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    raw = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    printable = text_printable(g_strdelimit(raw, "\n\t", ' '));
+    page_paragraph(out, lead, "%s", printable);
+}
+
+static int longest_value(const struct axis *axis)
+{
+    size_t longest = 1;
+
+    for (char **value = axis->values; *value; value++)
+        longest = MAX(longest, strlen(*value));
+    return (int)longest;
+}
+
+/* Values that would not fit are numbered in the table, and spelled out below it. */
+static bool is_numbered(const struct axis *axis)
+{
+    return longest_value(axis) > LONGEST_VALUE;
+}
+
+static int column_width(const struct axis *axis, bool with_name)
+{
+    int values = is_numbered(axis) ? (int)strlen("(100)") : longest_value(axis);
+
+    return MAX(values, with_name ? (int)strlen(axis->name) : 0) + 2;
+}
+
+static GPtrArray *varying_axes(const struct grid *grid)
+{
+    GPtrArray *axes = g_ptr_array_new();
+
+    for (guint i = 0; i < grid->axes->len; i++)
+        if (AXIS_AT(grid, i)->length > 1)
+            g_ptr_array_add(axes, grid->axes->pdata[i]);
+    return axes;
+}
+
+static bool names_fit(const GPtrArray *axes)
+{
+    int width = 0;
+
+    for (guint i = 0; i < axes->len; i++)
+        width += column_width(axes->pdata[i], true);
+    return width <= AXES_COLUMNS;
+}
+
+/* Names too long to stand side by side get a line each, above their columns. */
+static void write_heading(FILE *out, const struct sweep *sweep, const GPtrArray *axes)
+{
+    bool fit = names_fit(axes);
+
+    for (guint named = 0; !fit && named < axes->len; named++) {
+        for (guint i = 0; i < named; i++)
+            page_cell(out, "|", column_width(axes->pdata[i], false));
+        fprintf(out, "%s\n", ((const struct axis *)axes->pdata[named])->name);
+    }
+    for (guint i = 0; i < axes->len; i++) {
+        const struct axis *axis = axes->pdata[i];
+
+        page_cell(out, fit ? axis->name : "|", column_width(axis, fit));
+    }
+    fprintf(out, FIGURES "bottleneck\n", speed_unit(sweep), "+/-", "p50", "p99", "flushes");
+}
+
+static void write_cell(FILE *out, const struct sweep *sweep, const GPtrArray *axes, unsigned number)
+{
+    const struct cell *cell = &sweep->cells[number];
+    struct centre rate = cell_rate(sweep, number);
+    double margin = fmax(rate.high - rate.median, rate.median - rate.low) / rate.median;
+    const char *bottleneck = row_name(cell_bottleneck(cell));
+
+    for (guint i = 0; i < axes->len; i++) {
+        const struct axis *axis = axes->pdata[i];
+        g_autofree char *value = is_numbered(axis)
+                                     ? g_strdup_printf("(%u)", axis_choice(axis, number) + 1)
+                                     : text_printable(axis_value(axis, number));
+
+        page_cell(out, value, column_width(axis, names_fit(axes)));
+    }
+    if (!cell_is_measured(sweep, number)) {
+        fprintf(out, "%10s\n", cell->failure ? "failed" : "not run");
+        return;
+    }
+    fprintf(out, FIGURES "%s\n", AMOUNT(cell_speed(sweep, number)),
+            margin >= 10 ? "wide" : PERCENT(margin), TIME(cell_p50_ns(sweep, number)),
+            TIME(cell_p99_ns(sweep, number)), AMOUNT(cell_flushes(cell)),
+            bottleneck ? bottleneck : "-");
+}
+
+static void write_table(FILE *out, const struct sweep *sweep)
+{
+    g_autoptr(GPtrArray) axes = varying_axes(sweep->grid);
+
+    write_heading(out, sweep, axes);
+    for (unsigned cell = 0; cell < sweep->grid->cells; cell++)
+        write_cell(out, sweep, axes, cell);
+    fputc('\n', out);
+    for (guint i = 0; i < axes->len; i++) {
+        const struct axis *axis = axes->pdata[i];
+
+        for (unsigned choice = 0; is_numbered(axis) && choice < axis->length; choice++)
+            print_safely(out, "", "%s (%u) is %s", axis->name, choice + 1, axis->values[choice]);
+    }
+}
+
+static void write_failures(FILE *out, const struct sweep *sweep)
+{
+    for (unsigned cell = 0; cell < sweep->grid->cells; cell++) {
+        g_autofree char *label = grid_label(sweep->grid, cell, NULL, NULL);
+
+        if (sweep->cells[cell].failure)
+            print_safely(out, "Failed: ", "%s%s%s", label, *label ? ": " : "",
+                         sweep->cells[cell].failure);
+    }
+}
+
+static void write_method(FILE *out, const struct sweep *sweep)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    double detectable = sweep_detectable(sweep);
+
+    for (guint i = 0; i < sweep->grid->axes->len; i++) {
+        const struct axis *axis = AXIS_AT(sweep->grid, i);
+
+        if (axis->length == 1)
+            g_string_append_printf(text, "%s%s=%s", text->len ? ", " : "Every cell has ",
+                                   axis->name, axis->values[0]);
+    }
+    if (text->len)
+        g_string_append(text, ". ");
+    if (isnan(detectable))
+        g_string_append(text, "One repeat gives no interval, so no difference can be shown.");
+    else
+        g_string_append_printf(text,
+                               "Medians of %s%u repeats with 95%% intervals; between typical "
+                               "cells a difference of %s would show.",
+                               sweep->complete ? "" : "up to ", sweep->repeats,
+                               PERCENT(fmax(detectable, 0.01)));
+    g_string_append(text, " Latency and WAL flushes are those of a transaction.");
+    if (sweep->engine && sweep->untraced)
+        g_string_append_printf(text,
+                               " Rates come from untraced repeats, and flushes and "
+                               "bottlenecks from others under the %s engine.",
+                               sweep->engine);
+    else if (sweep->engine)
+        g_string_append_printf(text, " All ran under the %s engine.", sweep->engine);
+    print_safely(out, "", "%s", text->str);
+}
+
+void sweep_write_text(FILE *out, const struct sweep *sweep)
+{
+    g_autoptr(GPtrArray) findings = sweep_findings(sweep);
+
+    for (guint i = 0; i < findings->len; i++)
+        page_paragraph(out, "* ", "%s", (char *)findings->pdata[i]);
+    if (findings->len)
+        fputc('\n', out);
+    write_table(out, sweep);
+    write_failures(out, sweep);
+    write_method(out, sweep);
+    for (guint i = 0; i < sweep->notes->len; i++)
+        page_paragraph(out, "", "%s", (char *)sweep->notes->pdata[i]);
+}
