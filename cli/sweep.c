@@ -71,7 +71,7 @@ static void catch_up(struct schedule *schedule, unsigned cell, bool traced)
 static void run_round(struct schedule *schedule)
 {
     unsigned cells = schedule->bench.arguments->grid->cells;
-    g_autofree unsigned *order = g_new0(unsigned, cells);
+    unsigned order[GRID_MAX_CELLS] = {0};
     g_autofree char *progress = describe_progress(schedule);
 
     for (unsigned i = 0; i < cells; i++) {

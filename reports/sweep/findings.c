@@ -13,6 +13,7 @@
 
 #define NEARLY_BEST 0.8 /* of the best speed on a line: from here on there is little to gain */
 #define CLEARLY_AHEAD 1.1
+#define LARGE_RATIO 1.5
 #define NO_FLUSH_SHARE 0.1
 #define CORRUPTS "lets a crash corrupt the database, and is measured only to find the limit."
 
@@ -241,13 +242,13 @@ struct effect {
     unsigned lines, differing;
     unsigned before, after; /* in the first line that differs, or else in the first */
     struct comparison comparison;
-    double detectable; /* in the line that could show least */
+    double finest, coarsest; /* the least difference that a line could show */
 };
 
 static struct effect effect_of(const struct sweep *sweep, const struct axis *axis, unsigned choice)
 {
     unsigned tries = sweep->grid->cells / axis->length * (axis->length - 1);
-    struct effect effect = {.detectable = NAN};
+    struct effect effect = {.finest = NAN, .coarsest = NAN};
 
     for (unsigned before = 0; before < sweep->grid->cells; before++) {
         unsigned after = axis_move(axis, before, choice);
@@ -264,9 +265,35 @@ static struct effect effect_of(const struct sweep *sweep, const struct axis *axi
         }
         effect.lines++;
         effect.differing += comparison.significant;
-        effect.detectable = fmax(effect.detectable, comparison.detectable);
+        effect.finest = fmin(effect.finest, comparison.detectable);
+        effect.coarsest = fmax(effect.coarsest, comparison.detectable);
     }
     return effect;
+}
+
+static GString *no_difference(const struct sweep *sweep, const struct axis *axis,
+                              const struct effect *effect)
+{
+    const char *value = axis_value(axis, effect->after), *base = axis->values[0];
+    double measured = effect->comparison.ratio;
+    bool looks_different = fmax(measured, 1 / measured) > LARGE_RATIO;
+    GString *text =
+        looks_different ? phrase_context(sweep, effect->before, axis, NULL) : g_string_new(NULL);
+
+    if (looks_different)
+        g_string_append_printf(text, "%s=%s measured %s %s %s, but that may be noise.", axis->name,
+                               value, CHANGE(measured), change_link(measured), base);
+    else
+        g_string_printf(text, "%s=%s made no difference that these runs can show, against %s.",
+                        axis->name, value, base);
+    if (!looks_different && effect->finest < 1 && effect->coarsest > 2 * effect->finest)
+        g_string_append_printf(text,
+                               " A difference of %s would have shown in the steadiest "
+                               "combination, but only one of %s in the noisiest.",
+                               PERCENT(fmax(effect->finest, 0.01)), PERCENT(effect->coarsest));
+    else
+        phrase_detectable(text, looks_different ? effect->comparison.detectable : effect->coarsest);
+    return text;
 }
 
 static GString *difference(const struct sweep *sweep, const struct axis *axis, unsigned choice)
@@ -278,13 +305,8 @@ static GString *difference(const struct sweep *sweep, const struct axis *axis, u
 
     if (!effect.lines)
         return NULL;
-    if (!effect.differing) {
-        text = g_string_new(NULL);
-        g_string_printf(text, "%s=%s made no difference that these runs can show, against %s.",
-                        axis->name, value, base);
-        phrase_detectable(text, effect.detectable);
-        return text;
-    }
+    if (!effect.differing)
+        return no_difference(sweep, axis, &effect);
     text = phrase_context(sweep, effect.before, axis, NULL);
     g_string_append_printf(text, "%s=%s is %s %s %s (a ratio of %s to %s).", axis->name, value,
                            CHANGE(found->ratio), change_link(found->ratio), base,

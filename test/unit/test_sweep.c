@@ -232,6 +232,7 @@ static void one_repeat_shows_no_difference(void **state G_GNUC_UNUSED)
     sweep = sweep_new(grid);
     timings_add(&sweep->cells[0].traced, 100, 0, 0);
     timings_add(&sweep->cells[1].traced, 900, 0, 0);
+    assert_finds("x=b measured 9.00 times as fast as a, but that may be noise");
     assert_finds("raise --repeat");
     assert_false(cell_compare(sweep, 0, 1, 1).significant);
 }
