@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "attach/lineage.h"
 #include "cli/signals.h"
 
 /* Backends outlive their client by a moment. Ones that stay longer serve some other process. */
@@ -24,6 +25,17 @@ static void set_apart(int output_fd)
 static void send_signal(const struct command *command, int signal)
 {
     kill(command->apart ? -command->pid : command->pid, signal);
+}
+
+/* A script that is ended would otherwise leave its load generator running. */
+static void end_with_descendants(const struct command *command)
+{
+    g_autoptr(GArray) family = lineage_list(command->pid);
+
+    send_signal(command, SIGTERM);
+    for (guint i = 0; !command->apart && i < family->len; i++)
+        if (g_array_index(family, pid_t, i) != command->pid)
+            kill(g_array_index(family, pid_t, i), SIGTERM);
 }
 
 static bool start(struct command *command, const struct command_options *options, GError **error)
@@ -113,7 +125,9 @@ struct recording *command_watch(struct command *command, const struct command_op
     timed_out =
         !command->exited && limit_ns != NO_TIME_LIMIT && clock_now_ns() - start_ns >= limit_ns;
     if (timed_out)
-        send_signal(command, SIGTERM);
+        end_with_descendants(command);
+    else if (session && !recording && !command->exited)
+        say("watching has failed, and the command goes on without it; Ctrl-C ends it");
     await_exit(command, UINT64_MAX);
     if (timed_out && (command->apart || command->status == STATUS_SIGNALLED + SIGTERM))
         command->status = STATUS_DONE;

@@ -1,4 +1,6 @@
 /* pgtxprof run: runs a load generator, and watches the backends that serve it. */
+#include <unistd.h>
+
 #include "cli/command.h"
 #include "cli/signals.h"
 #include "cli/verify.h"
@@ -10,8 +12,8 @@ enum {
 
 struct run_arguments {
     struct watch_arguments watch;
-    char **argv;
-    bool verify, allow_data_loss;
+    struct repeat repeat;
+    bool verify;
 };
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
@@ -29,16 +31,16 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         arguments->verify = true;
         break;
     case KEY_ALLOW_DATA_LOSS:
-        arguments->allow_data_loss = true;
+        arguments->repeat.may_weaken_durability = true;
         break;
     case ARGP_KEY_ARG:
-        arguments->argv = &state->argv[state->next - 1];
+        arguments->repeat.argv = &state->argv[state->next - 1];
         state->next = state->argc;
         break;
     case ARGP_KEY_END:
-        if (!arguments->argv)
+        if (!arguments->repeat.argv)
             usage_error(state, "give the command to run, as in: pgtxprof run -- pgbench -T 10");
-        if (arguments->allow_data_loss && !arguments->verify)
+        if (arguments->repeat.may_weaken_durability && !arguments->verify)
             usage_error(state, "--allow-data-loss means something only with --verify");
         break;
     default:
@@ -80,11 +82,12 @@ int run_main(int argc, char **argv)
     int status;
 
     parse_arguments(&argp, argc, argv, ARGP_IN_ORDER, &arguments);
+    arguments.repeat.input_offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
     signals_install();
     if (!(session = watch_start(&arguments.watch, &error)))
         return say_failure(error);
-    recording = command_watch(&command, &(struct command_options){.argv = arguments.argv}, session,
-                              arguments.watch.limit_ns, &error);
+    recording = command_watch(&command, &(struct command_options){.argv = arguments.repeat.argv},
+                              session, arguments.watch.limit_ns, &error);
     if (recording)
         putchar('\n');
     status = recording ? watch_report(&arguments.watch, recording, "text")
@@ -92,8 +95,7 @@ int run_main(int argc, char **argv)
     if (arguments.verify && command.status)
         say("nothing is verified, since the command failed");
     else if (arguments.verify && status == STATUS_DONE)
-        status =
-            verify_advice(&arguments.watch, arguments.argv, recording, arguments.allow_data_loss);
+        status = verify_advice(&arguments.watch, &arguments.repeat, recording);
     recording_free(recording);
     session_free(session);
     return command.status ? command.status : status;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/signals.h"
@@ -37,6 +38,8 @@ static char *describe(const struct what_if *what_if, const struct recording *rec
     double rate = throughput(recording);
     bool inside = rate >= what_if->low && !(rate > what_if->high);
 
+    if (!recording->total->counts[COUNT_TRANSACTIONS])
+        return g_strdup("not measured: the command ran no transaction this time");
     if (!took_effect(recording, what_if->change))
         return g_strdup("not measured: the setting was not seen in the backends, so the command "
                         "may ignore PGOPTIONS");
@@ -51,7 +54,7 @@ static char *describe(const struct what_if *what_if, const struct recording *rec
 }
 
 /* What was measured, or why nothing was. */
-static char *measure(const struct watch_arguments *arguments, char **argv,
+static char *measure(const struct watch_arguments *arguments, const struct repeat *repeat,
                      const struct what_if *what_if, int *status)
 {
     struct session_options options = arguments->session;
@@ -66,10 +69,12 @@ static char *measure(const struct watch_arguments *arguments, char **argv,
     options.keep_transactions = false;
     options.connection = (struct connection_options){0};
     say("running the command again with %s", what_if->change);
+    if (repeat->input_offset >= 0)
+        lseek(STDIN_FILENO, repeat->input_offset, SEEK_SET);
     if ((session = session_start(&options, &error)))
-        recording =
-            command_watch(&command, &(struct command_options){argv, environment, .quiet = true},
-                          session, arguments->limit_ns, &error);
+        recording = command_watch(
+            &command, &(struct command_options){repeat->argv, environment, .quiet = true}, session,
+            arguments->limit_ns, &error);
     if (command.status)
         result = g_strdup_printf("not measured: the command exited with status %d", command.status);
     else if (!recording)
@@ -83,8 +88,8 @@ static char *measure(const struct watch_arguments *arguments, char **argv,
     return result;
 }
 
-int verify_advice(const struct watch_arguments *arguments, char **argv,
-                  const struct recording *recording, bool may_weaken_durability)
+int verify_advice(const struct watch_arguments *arguments, const struct repeat *repeat,
+                  const struct recording *recording)
 {
     struct diagnosis diagnosis = diagnose(recording);
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
@@ -98,9 +103,9 @@ int verify_advice(const struct watch_arguments *arguments, char **argv,
             continue;
         g_ptr_array_add(lines, g_strdup_printf("  %-24s%-27s ", what_if->change, expected));
         g_ptr_array_add(lines,
-                        what_if->weakens_durability && !may_weaken_durability
+                        what_if->weakens_durability && !repeat->may_weaken_durability
                             ? g_strdup("not run: it weakens durability; add --allow-data-loss")
-                            : measure(arguments, argv, what_if, &status));
+                            : measure(arguments, repeat, what_if, &status));
     }
     if (lines->len)
         printf("\n%-26s%-28s%s\n", "verified", "predicted", "measured");

@@ -3,9 +3,15 @@
 
 #include "cli/watch.h"
 
+struct repeat {
+    char **argv;
+    off_t input_offset; /* where standard input stood before the first run; negative for a pipe */
+    bool may_weaken_durability;
+};
+
 /*
- * Runs `argv` once more for each such remedy in the advice on `recording`, and prints measured
+ * Runs the command once more for each such remedy in the advice on `recording`, and prints measured
  * beside predicted. Returns the exit status.
  */
-int verify_advice(const struct watch_arguments *arguments, char **argv,
-                  const struct recording *recording, bool may_weaken_durability);
+int verify_advice(const struct watch_arguments *arguments, const struct repeat *repeat,
+                  const struct recording *recording);

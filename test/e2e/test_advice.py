@@ -145,3 +145,11 @@ def test_verify_says_when_the_command_ignores_the_setting(slow_server, bpf):
     deaf = ["env", "-u", "PGOPTIONS", *slow_server.pgbench(INSERT, seconds=1).argv]
     recording = bpf.run(slow_server, deaf, "--verify", "--allow-data-loss")
     assert "PGOPTIONS" in recording.stdout.split("verified")[1]
+
+
+def test_verify_reads_a_file_on_standard_input_again(lab, slow_server, bpf):
+    script = lab.new_path("input.sql")
+    script.write_text(f"{INSERT}\n" * 150)
+    with open(script) as stdin:
+        bpf.run(slow_server, slow_server.psql_argv(), "--verify", "--allow-data-loss", stdin=stdin)
+    assert rows_written(slow_server) == 300

@@ -92,3 +92,10 @@ def test_stopped_tracer_is_killed_so_that_the_server_goes_on(lab, server):
     run(["kill", "-STOP", tracer]).check()
     assert session.sql(SELECT) == "1"
     assert watch.child.wait().status == 1 and "stopped" in watch.stderr
+
+
+def test_time_limit_ends_a_scripts_load_too(server, profiler):
+    script = ["sh", "-c", '"$@"; echo done', "sh"]
+    load = server.pgbench(SELECT, "-R", 100, application_name="load")
+    assert profiler.run(server, script + load.argv, "-T", 1).report["transactions"]["count"] > 0
+    assert server.backends("load", 0) == []

@@ -253,7 +253,7 @@ static inline void mock_queries(struct mock *mock, const char *script)
 static inline void mock_pipeline(struct mock *mock, const char *script)
 {
     g_auto(GStrv) steps = g_strsplit(script, "|", -1);
-    g_autofree size_t *ends = g_new0(size_t, g_strv_length(steps));
+    size_t ends[g_strv_length(steps) + 1];
     GString *input = g_string_new(NULL);
     size_t bytes;
 
