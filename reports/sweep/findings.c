@@ -208,7 +208,7 @@ static GString *best_delay(const struct sweep *sweep, const struct axis *delays,
     if (!line->len || !cell_is_measured(sweep, none))
         return NULL;
     best = fastest_on(sweep, line);
-    gain = cell_compare(sweep, none, best, line->len);
+    gain = cell_compare_best(sweep, none, best, line);
     text = phrase_context(sweep, first, delays, NULL);
     if (gain.significant && gain.ratio > 1) {
         g_string_append_printf(text, "The best commit_delay is %s, which is %s %s %s.",

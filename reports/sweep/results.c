@@ -182,23 +182,58 @@ const char *speed_unit(const struct sweep *sweep)
     return knows_rows(sweep) ? "rows/s" : "txn/s";
 }
 
+/* After Bonferroni. */
+static double widening_for(unsigned tries, double freedom)
+{
+    return student_t_quantile(1 - 0.025 / MAX(tries, 1), freedom) /
+           student_t_quantile(0.975, freedom);
+}
+
 struct comparison cell_compare(const struct sweep *sweep, unsigned before, unsigned after,
                                unsigned tries)
 {
     const GArray *a = cell_rates(sweep, before), *b = cell_rates(sweep, after);
     struct comparison plain = compare_repeats(DOUBLES(a), DOUBLES(b));
     double change = plain.ratio * rows_or_one(sweep, after) / rows_or_one(sweep, before);
+    /* The fewest that the interval can have had. */
     double freedom = (double)MIN(a->len, b->len) - 1, widening, margin;
 
     if (isnan(plain.high))
         return (struct comparison){change, NAN, NAN, false, NAN};
-    /* After Bonferroni, with the fewest degrees of freedom that the interval can have had. */
-    widening =
-        student_t_quantile(1 - 0.025 / MAX(tries, 1), freedom) / student_t_quantile(0.975, freedom);
+    widening = widening_for(tries, freedom);
     margin = pow(plain.high / plain.ratio, widening);
     return (struct comparison){change, change / margin, change * margin,
                                change / margin > 1 || change * margin < 1,
                                pow(1 + plain.detectable, widening) - 1};
+}
+
+/* Adds the squared deviations of the rates' logarithms, and returns their degrees of freedom. */
+static double add_squares(const GArray *rates, double *squares)
+{
+    g_autoptr(GArray) logs = g_array_copy((GArray *)rates);
+
+    for (guint i = 0; i < logs->len; i++)
+        g_array_index(logs, double, i) = log(g_array_index(logs, double, i));
+    if (logs->len < 2)
+        return 0;
+    *squares += variance_of(DOUBLES(logs)) * (logs->len - 1);
+    return logs->len - 1;
+}
+
+struct comparison cell_compare_best(const struct sweep *sweep, unsigned before, unsigned after,
+                                    const GArray *rivals)
+{
+    const GArray *a = cell_rates(sweep, before), *b = cell_rates(sweep, after);
+    struct comparison alone = cell_compare(sweep, before, after, rivals->len);
+    double squares = 0, freedom = add_squares(a, &squares), variance;
+
+    if (isnan(alone.high))
+        return alone;
+    for (guint i = 0; i < rivals->len; i++)
+        freedom += add_squares(cell_rates(sweep, g_array_index(rivals, unsigned, i)), &squares);
+    variance = squares / freedom * (1.0 / a->len + 1.0 / b->len);
+    return comparison_of(log(alone.ratio), variance * pow(widening_for(rivals->len, freedom), 2),
+                         freedom);
 }
 
 double sweep_detectable(const struct sweep *sweep)

@@ -65,6 +65,13 @@ const char *speed_unit(const struct sweep *sweep);
 struct comparison cell_compare(const struct sweep *sweep, unsigned before, unsigned after,
                                unsigned tries);
 
+/*
+ * As cell_compare, where `after` is the best of `rivals` (cell numbers) that all vary about as
+ * `before` does. Their spread is then estimated together, which takes far fewer repeats.
+ */
+struct comparison cell_compare_best(const struct sweep *sweep, unsigned before, unsigned after,
+                                    const GArray *rivals);
+
 /* The smallest difference that the repeats would show between two cells of typical spread. */
 double sweep_detectable(const struct sweep *sweep);
 

@@ -258,6 +258,32 @@ static void noise_is_seldom_called_a_difference(void **state G_GNUC_UNUSED)
     assert_in_range(false_alarms, 0, 10);
 }
 
+static unsigned count_best_delays(double gain)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    unsigned found = 0;
+
+    for (int trial = 0; trial < 200; trial++) {
+        g_autofree char *text = NULL;
+
+        sweep = sweep_new(grid);
+        for (unsigned i = 0; i < 3 * grid->cells; i++)
+            timings_add(&sweep->cells[i / 3].traced,
+                        g_rand_double_range(random, 900, 1100) * (i / 3 == 2 ? gain : 1), 0, 0);
+        text = findings_text();
+        found += strstr(text, "The best commit_delay") != NULL;
+        g_clear_pointer(&sweep, sweep_free);
+    }
+    return found;
+}
+
+static void best_delay_is_told_from_noise(void **state G_GNUC_UNUSED)
+{
+    add(AXIS_SETTING, "commit_delay=0,100,1000,2500");
+    assert_in_range(count_best_delays(1), 0, 10);
+    assert_in_range(count_best_delays(1.25), 160, 200);
+}
+
 static void reports_hold_failures_and_odd_text(void **state G_GNUC_UNUSED)
 {
     add(AXIS_VARIABLE,
@@ -295,6 +321,7 @@ int main(void)
         with_grid(finds_what_matters_and_the_wall_but_never_advises_corruption),
         with_grid(one_repeat_shows_no_difference),
         with_grid(noise_is_seldom_called_a_difference),
+        with_grid(best_delay_is_told_from_noise),
         with_grid(reports_hold_failures_and_odd_text),
     };
 
