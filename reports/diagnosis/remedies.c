@@ -271,8 +271,9 @@ static bool add_commit_delay(const struct situation *situation, struct trial *tr
 {
     const struct model *now = &situation->now;
     double siblings = setting_number(situation->recording, "commit_siblings");
-    /* The delay has to last until the clients that the last flush released are back. */
-    double regroup_ns = now->work_ns + now->clients * now->cpu_ns / fmin(now->cores, 2);
+    /* It has to last until the clients that a flush released, in one warm burst, are back. */
+    double warm_ns = now->cpu_ns - 0.7 * fmin(now->cpu_ns, COLD_PENALTY_NS);
+    double regroup_ns = fmax(now->work_ns, now->clients * warm_ns / fmin(now->cores, 2));
     double delay_us = ceil(regroup_ns / 100e3) * 100;
 
     if (situation->verdict->cause != ROW_WAL_SYNC || situation->verdict->busy != ROW_WAL_WAIT ||
