@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import sqlite3
 import time
@@ -89,7 +90,7 @@ def test_stopped_tracer_is_killed_so_that_the_server_goes_on(lab, server):
     session = server.session()
     watch = lab.profiler("ptrace").attach("--interval", "1h", session.pid)
     (tracer,) = descendants(watch.child.pid)
-    run(["kill", "-STOP", tracer]).check()
+    os.kill(tracer, signal.SIGSTOP)
     assert session.sql(SELECT) == "1"
     assert watch.child.wait().status == 1 and "stopped" in watch.stderr
 
