@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness import HASHING, HOT_ROW, INSERT, SELECT
+from harness.pgbench import Pgbench
 
 SECONDS = 2
 ASYNCHRONOUS = "synchronous_commit=off"
@@ -69,10 +70,8 @@ def test_cpu_bound_server_hears_nothing_of_flushes(server, profiler, clients):
 
 def test_more_clients_respect_the_cores(server, bpf):
     recording = advice_on(bpf, server, HASHING)
-    cores, now = (
-        recording.report["machine"]["cores"],
-        recording.report["transactions"]["per_second"],
-    )
+    cores = recording.report["machine"]["cores"]
+    now = Pgbench.parse(recording.stdout).per_second  # like the prediction, without connecting
     assert list(recording.advice) == ([f"{cores:.0f} clients"] if cores > 1 else [])
     assert all(each["per_second"] <= 1.02 * cores * now for each in recording.advice.values())
 

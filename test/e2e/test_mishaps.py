@@ -56,7 +56,8 @@ def test_full_disk_keeps_what_was_recorded(lab, server, profiler):
     load = server.pgbench(SELECT, "-R", 200, application_name="load").start()
     (pid,) = server.backends("load", 1)
     watch = profiler.attach("--transactions", "--interval", "100ms", pid, output=folder / "full")
-    watch.child.wait_for(lambda: watch.query("select count(*) > 0 from transactions")[0][0], "rows")
+    recorded = "select transactions from scopes where type = 'total'"
+    watch.child.wait_for(lambda: watch.query(recorded)[0][0], "an interval with transactions")
     with contextlib.suppress(OSError), open(folder / "filler", "wb", buffering=0) as filler:
         run(["mount", "-o", "remount,size=2m", folder]).check()
         while True:
