@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -32,20 +33,23 @@ static bool refuse_path(const char *path, int cause, GError **error)
                   path, g_strerror(cause));
 }
 
+/* Written under another name first: link() shows it whole, and never replaces anything. */
 static bool create_file(const char *path, const void *content, size_t bytes, GError **error)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), cause;
+    g_autofree char *draft = g_strconcat(path, ".XXXXXX", NULL);
+    int fd = mkostemp(draft, O_CLOEXEC), cause = 0;
     ssize_t written;
 
     if (fd < 0)
         return refuse_path(path, errno, error);
     written = write(fd, content, bytes);
-    cause = written < 0 ? errno : ENOSPC;
+    if (written != (ssize_t)bytes)
+        cause = written < 0 ? errno : ENOSPC;
+    else if (link(draft, path) < 0)
+        cause = errno;
     close(fd);
-    if (written == (ssize_t)bytes)
-        return true;
-    unlink(path);
-    return refuse_path(path, cause, error);
+    unlink(draft);
+    return !cause || refuse_path(path, cause, error);
 }
 
 bool recorder_check_path(const char *path, GError **error)

@@ -15,8 +15,8 @@ struct recorder;
 struct recorder *recorder_new(void);
 
 /*
- * Goes on in `path`, of mode 0600, which must not exist. It is made in one write, so that it is a
- * recording from its first moment.
+ * Goes on in `path`, of mode 0600, which must not exist. It is a recording from its
+ * first moment.
  */
 bool recorder_move_to_file(struct recorder *recorder, const char *path, GError **error);
 
