@@ -68,7 +68,7 @@ def test_stripped_build_says_what_is_unnamed_and_which_package_names_it(server, 
 
 def test_many_partitions(server, profiler):
     server.sql(PARTITIONED)
-    load = server.pgbench("select * from parts where v = -1;", seconds=3)
+    load = server.pgbench("select count(*) from parts where v = -1;", seconds=3)
     report = profiler.run(server, load.argv, "-F", 999).report
     assert report["syscalls"]["lseek"]["per_transaction"] == pytest.approx(2 * PARTITIONS, rel=0.03)
     phases = report["cpu"]["phases"]
