@@ -2,7 +2,6 @@
 
 #include "attach/backend.h"
 #include "attach/peer.h"
-#include "attach/process.h"
 #include "profile/lock_probe.h"
 #include "profile/relations.h"
 #include "profile/roster.h"
@@ -73,8 +72,10 @@ static void on_joined(void *context, const struct roster_backend *backend)
         recorder_add_note(session->recorder, server->gaps->pdata[i]);
     write_settings(session, server, server->postmaster);
     write_settings(session, server, backend->pid); /* which may have set its own */
-    session->machine =
-        machine_new(process_check(backend->pid, NULL) ? backend->pid : server->postmaster);
+    /* A backend that was not named may be exiting, and then shows neither its cgroup nor its CPUs.
+     */
+    session->machine = machine_new(
+        selection_names_pids(&session->options->selection) ? backend->pid : server->postmaster);
     session->facts.cores = machine_cores(session->machine);
     session->facts.quota_millicores = machine_quota_millicores(session->machine);
 }
