@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <glib.h>
+#include <unistd.h>
 
 char *text_printable(const char *text)
 {
@@ -13,4 +14,17 @@ char *text_printable(const char *text)
         g_string_append_unichar(out, g_unichar_isprint(c) ? c : '?');
     }
     return g_string_free(out, FALSE);
+}
+
+char *text_last_lines(int fd, size_t bytes, unsigned lines, const char *separator)
+{
+    char *tail = g_malloc(bytes);
+    off_t from = lseek(fd, 0, SEEK_END) - (off_t)bytes;
+    ssize_t length = pread(fd, tail, bytes, MAX(from, 0));
+    g_autofree char *text = g_utf8_make_valid(tail, MAX(length, 0));
+    g_auto(GStrv) all = g_strsplit(g_strstrip(text), "\n", -1);
+    guint count = g_strv_length(all);
+
+    g_free(tail);
+    return g_strjoinv(separator, all + count - MIN(count, lines));
 }

@@ -5,22 +5,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/command.h"
 
+#define TAIL_BYTES 1024
 #define TAIL_LINES 4
 
 static bool fail_with_output(const struct job *job, int status, int output_fd, GError **error)
 {
-    char tail[1024];
-    off_t from = lseek(output_fd, 0, SEEK_END) - (off_t)sizeof tail;
-    ssize_t length = pread(output_fd, tail, sizeof tail, MAX(from, 0));
-    g_autofree char *text = g_utf8_make_valid(tail, MAX(length, 0));
-    g_auto(GStrv) lines = g_strsplit(g_strstrip(text), "\n", -1);
-    guint count = g_strv_length(lines);
-    g_autofree char *last = g_strjoinv("\n", lines + count - MIN(count, TAIL_LINES));
+    g_autofree char *last = text_last_lines(output_fd, TAIL_BYTES, TAIL_LINES, "\n");
 
     return failed(error, "%s exited with status %d%s%s", job->argv[0], status,
-                  count ? "; its output ends:\n" : " and printed nothing", last);
+                  *last ? "; its output ends:\n" : " and printed nothing", last);
 }
 
 bool job_run(struct job *job, GError **error)

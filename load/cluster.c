@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "load/child.h"
 #include "load/installation.h"
 
@@ -20,6 +21,7 @@
 #define SOCKET_NAME "/.s.PGSQL." PORT
 #define START_TIMEOUT_S 120
 #define COPY_TIMEOUT_S 86400
+#define LOG_TAIL_BYTES 2048
 #define LOG_TAIL_LINES 6
 
 /* Empty and default values are spelled out, or libpq would take them from PG* variables. */
@@ -111,17 +113,11 @@ static bool make_wal_dir(struct scratch *scratch, const char *parent_dir, GError
 
 static bool fail_with_log(const struct scratch *scratch, const char *problem, GError **error)
 {
-    char tail[2048];
-    int fd = scratch->child.output_fd;
-    off_t from = lseek(fd, 0, SEEK_END) - (off_t)sizeof tail;
-    ssize_t length = pread(fd, tail, sizeof tail, MAX(from, 0));
-    g_autofree char *text = g_utf8_make_valid(tail, MAX(length, 0));
-    g_auto(GStrv) lines = g_strsplit(g_strstrip(text), "\n", -1);
-    guint count = g_strv_length(lines);
-    g_autofree char *last = g_strjoinv("\n    ", lines + count - MIN(count, LOG_TAIL_LINES));
+    g_autofree char *last =
+        text_last_lines(scratch->child.output_fd, LOG_TAIL_BYTES, LOG_TAIL_LINES, "\n    ");
 
     return failed(error, "cannot start a scratch cluster in %s: %s%s%s", scratch->cluster.dir,
-                  problem, count ? "; its log ends:\n    " : " and logged nothing", last);
+                  problem, *last ? "; its log ends:\n    " : " and logged nothing", last);
 }
 
 /* As the server's user, so that root never follows a link that this user could have made. */
