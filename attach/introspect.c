@@ -172,8 +172,12 @@ static void look_up_offsets(struct server *server)
                 "names and the text of finished statements cannot be read.",
                 server->version);
     }
-    if (server->layout.status_entry)
+    if (server->layout.status_entry) {
         server->layout.status_activity_offset = build->offsets.status_activity;
+        server->layout.status_state_offset = build->activity.status_state;
+        server->layout.active_state = build->activity.state_running;
+        server->layout.active_time = build_address(build, "pgStatActiveTime");
+    }
     if (server->layout.port) {
         server->layout.port_database_offset = build->offsets.port_database;
         server->layout.port_user_offset = build->offsets.port_user;

@@ -51,6 +51,7 @@ struct pg_layout {
     __u64 port;             /* pointer MyProcPort; its target starts with the client's socket */
     __u64 application_name; /* pointer to a string */
     __u64 wal_usage;        /* three u64 of pgWalUsage: records, full-page images, bytes */
+    __u64 active_time;      /* s64 pgStatActiveTime, in microseconds; zero before 14 */
     __u64 recv_pointer;     /* s32 PqRecvPointer: how much of the receive buffer has been used */
     __u64 recv_length;      /* s32 PqRecvLength: how much it holds */
     __u64 commit_delay;     /* s32 CommitDelay */
@@ -66,6 +67,8 @@ struct pg_layout {
     __u64 server_encoding;    /* pointer DatabaseEncoding, likewise */
     __u32 wait_event_offset;
     __u32 status_activity_offset; /* of the pointer to the statement's text, in *status_entry */
+    __u32 status_state_offset;    /* of st_state, likewise */
+    __u32 active_state;           /* STATE_RUNNING: its value in a statement */
     __u32 port_database_offset;   /* of the pointers to these names, in *port */
     __u32 port_user_offset;
     struct pg_work_layout work;

@@ -21,6 +21,8 @@ struct brief_backends {
     double others_ns;        /* the weight of helpers, and of backends that are not selected */
     uint64_t starting_ns;    /* of those that had no identity yet */
     double run_ns, queue_ns; /* of those that were caught, from their birth */
+    double ready_ns;         /* the weight of the polls that found one ready to run */
+    double woken_ns;         /* of those, the ones that had not yet left their wait */
     uint64_t divided_at_ns;
 };
 
@@ -80,14 +82,19 @@ static void charge(struct tally *tally, const struct sighting *sighting, double 
         sighting->weight_ns - queue_ns;
 }
 
-static double queued_share(const struct brief_backends *brief)
+/* Their counters give the queue's share of all. A process queues above all just after it wakes. */
+static double queued_share(const struct brief_backends *brief, bool is_woken)
 {
-    return brief->queue_ns / MAX(brief->queue_ns + brief->run_ns, 1);
+    double queued_ns = brief->ready_ns * brief->queue_ns / MAX(brief->queue_ns + brief->run_ns, 1);
+
+    if (is_woken)
+        return MIN(queued_ns / MAX(brief->woken_ns, 1), 1);
+    return MAX(queued_ns - brief->woken_ns, 0) / MAX(brief->ready_ns - brief->woken_ns, 1);
 }
 
 /* They are all listed as the one backend that stands for the rest. */
 static void charge_client(struct brief_backends *brief, struct identity *identity,
-                          const struct sighting *sighting, uint64_t end_ns)
+                          const struct sighting *sighting, double queued, uint64_t end_ns)
 {
     struct aggregates *aggregates = brief->aggregates;
     uint64_t start_ns = end_ns - MIN(sighting->weight_ns, 20 * NS_PER_MS);
@@ -95,7 +102,7 @@ static void charge_client(struct brief_backends *brief, struct identity *identit
     for (enum entry_type type = ENTRY_CLIENTS; type <= ENTRY_BACKEND; type += ENTRY_BACKEND) {
         struct period_entry *entry = period_rest(aggregates->period, type, identity);
 
-        charge(&entry->tally, sighting, queued_share(brief));
+        charge(&entry->tally, sighting, queued);
         entry_add_metric(entry, METRIC_START_NS, start_ns);
         entry_add_metric(entry, METRIC_END_NS, end_ns);
     }
@@ -103,7 +110,7 @@ static void charge_client(struct brief_backends *brief, struct identity *identit
         charge(&aggregates_statement_entry(aggregates, identity,
                                            sighting->statement ?: aggregates->unknown_statement)
                     ->tally,
-               sighting, queued_share(brief));
+               sighting, queued);
     aggregates->backends_seen = MAX(aggregates->backends_seen, 1);
     aggregates_cover(aggregates, start_ns, end_ns);
 }
@@ -113,10 +120,15 @@ void brief_backends_add_poll(struct brief_backends *brief, const struct poll_eve
 {
     struct client *client =
         facts && !facts->helper_type ? find_client(brief, poll->identity, true) : NULL;
+    bool is_ready = poll->event.nr == NO_CALL, is_woken = is_ready && poll->event.state.wait_event;
     struct sighting sighting;
+    double queued;
 
+    brief->ready_ns += is_ready ? (double)poll->weight_ns : 0;
+    brief->woken_ns += is_woken ? (double)poll->weight_ns : 0;
     brief->run_ns += (double)poll->run_ns;
     brief->queue_ns += (double)poll->event.exit.queue_ns;
+    queued = queued_share(brief, is_woken);
     if (!poll->identity)
         brief->starting_ns += poll->weight_ns;
     else if (poll->is_first && client)
@@ -128,13 +140,13 @@ void brief_backends_add_poll(struct brief_backends *brief, const struct poll_eve
     if (facts->helper_type) {
         charge(
             &period_helper(brief->aggregates->period, g_intern_string(facts->helper_type))->tally,
-            &sighting, queued_share(brief));
+            &sighting, queued);
     } else if (client) {
         /* Its time before the first query and after the last is part of connecting. */
         if (!(poll->event.state.flags & (STATE_IN_TRANSACTION | STATE_IN_QUERY)) ||
             (!sighting.statement && poll->activity))
             sighting.row = ROW_CONNECT;
-        charge_client(brief, client->identity, &sighting, poll->event.exit.time_ns);
+        charge_client(brief, client->identity, &sighting, queued, poll->event.exit.time_ns);
         brief->aggregates->period->counts[PERIOD_STATE_SAMPLES]++;
     }
 }
@@ -159,7 +171,7 @@ static void give_share(struct brief_backends *brief, struct identity *identity,
     charge_client(
         brief, identity,
         &(struct sighting){true, ROW_CONNECT, .weight_ns = part_of(brief->starting_ns, share)},
-        poll->event.exit.time_ns);
+        queued_share(brief, false), poll->event.exit.time_ns);
     for (enum entry_type type = ENTRY_CLIENTS; type <= ENTRY_BACKEND; type += ENTRY_BACKEND) {
         struct period_entry *entry = period_rest(period, type, identity);
         uint64_t *counts = entry->tally.counts;
@@ -200,6 +212,8 @@ void brief_backends_add_totals(struct brief_backends *brief, const struct poll_e
     brief->others_ns *= kept;
     brief->run_ns *= kept;
     brief->queue_ns *= kept;
+    brief->ready_ns *= kept;
+    brief->woken_ns *= kept;
     brief->starting_ns = 0;
     brief->divided_at_ns = poll->event.exit.time_ns;
 }

@@ -7,9 +7,11 @@
 #include "profile/account.h"
 #include "profile/apply_samples.h"
 #include "profile/brief_backends.h"
+#include "profile/crowds.h"
 #include "profile/polled_process.h"
 #include "profile/process_ledger.h"
 #include "profile/statement_text.h"
+#include "tracer/calls.h"
 
 #define EVENTS_BETWEEN_CHECKS 64
 
@@ -18,7 +20,8 @@ struct ledger {
     GHashTable *processes; /* struct process_ledger, by PID */
     GHashTable *polled;    /* struct polled_process, by PID */
     GHashTable *suspended; /* struct handover, by PID */
-    GPtrArray *brief;      /* struct brief_backends, by server */
+    GHashTable *crowds;
+    GPtrArray *brief; /* struct brief_backends, by server */
     const struct call_choice *calls;
     unsigned events;
     struct crash last_crash;
@@ -35,6 +38,7 @@ struct ledger *ledger_new(struct aggregates *aggregates)
         .processes = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)process_ledger_free),
         .polled = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)polled_process_free),
         .suspended = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .crowds = crowds_new(),
         .brief = g_ptr_array_new_with_free_func((GDestroyNotify)brief_backends_free),
         .calls = &every_call,
     };
@@ -48,6 +52,7 @@ void ledger_free(struct ledger *ledger)
     g_hash_table_destroy(ledger->processes);
     g_hash_table_destroy(ledger->polled);
     g_hash_table_destroy(ledger->suspended);
+    g_hash_table_destroy(ledger->crowds);
     g_ptr_array_unref(ledger->brief);
     g_queue_clear_full(&ledger->crashes, g_free);
     g_free(ledger);
@@ -84,8 +89,9 @@ void ledger_add(struct ledger *ledger, pid_t pid, const struct process_facts *fa
     const struct handover *traced = g_hash_table_lookup(ledger->suspended, GINT_TO_POINTER(pid));
 
     if (facts->is_polled)
-        g_hash_table_insert(ledger->polled, GINT_TO_POINTER(pid),
-                            polled_process_new(ledger->aggregates, pid, facts, traced));
+        g_hash_table_insert(
+            ledger->polled, GINT_TO_POINTER(pid),
+            polled_process_new(ledger->aggregates, ledger->crowds, pid, facts, traced));
     else
         g_hash_table_insert(ledger->processes, GINT_TO_POINTER(pid),
                             process_ledger_new(ledger->aggregates, pid, facts, ledger->calls));
@@ -139,6 +145,7 @@ static GHashTable *mark_in_use(const struct ledger *ledger)
     g_hash_table_iter_init(&iter, ledger->polled);
     while (g_hash_table_iter_next(&iter, NULL, &process))
         polled_process_mark(process, in_use);
+    crowds_mark(ledger->crowds, in_use);
     return in_use;
 }
 
@@ -221,6 +228,15 @@ bool ledger_sample(struct ledger *ledger, const struct sample *sample)
                            &(struct ledger_sighting){sample->time_ns, .sample = sample});
 }
 
+bool ledger_needs_file(const struct ledger *ledger, const struct sample *sample)
+{
+    enum call_kind kind = call_kind_of(sample->call.nr);
+
+    return sample->call.is_known && call_takes_fd(kind) && kind != CALL_SEND &&
+           kind != CALL_RECEIVE && !ledger->aggregates->short_sleeps &&
+           find_polled(ledger, sample->pid);
+}
+
 static struct stack *stack_of(struct ledger *ledger, const struct sample *sample,
                               const struct inspection *inspection)
 {
@@ -247,9 +263,10 @@ static bool is_apply_worker(const struct account *account, const struct stack *s
 bool ledger_sighting(struct ledger *ledger, pid_t pid, const struct ledger_sighting *sighting)
 {
     struct account *account = find_account(ledger, pid);
+    struct polled_process *polled = find_polled(ledger, pid);
     struct account_sample sample = {.time_ns = sighting->time_ns,
                                     .inspected = sighting->inspected,
-                                    .is_polled = find_polled(ledger, pid) != NULL};
+                                    .is_polled = polled != NULL};
 
     if (!account)
         return false;
@@ -263,6 +280,8 @@ bool ledger_sighting(struct ledger *ledger, pid_t pid, const struct ledger_sight
             &(struct backend_state){.server_encoding = (__u8)sighting->encoding});
     if (sample.statement && sample.is_polled && sighting->is_executing)
         statement_seen_executing(sample.statement);
+    if (polled && sighting->sample)
+        polled_process_sample(polled, sighting->sample, sample.statement);
     account_add_sample(account, &sample);
     return true;
 }
@@ -338,6 +357,7 @@ struct period *ledger_close_period(struct ledger *ledger, uint64_t start_ns, uin
     g_hash_table_iter_init(&iter, ledger->polled);
     while (g_hash_table_iter_next(&iter, NULL, &process))
         polled_process_close_period(process);
+    crowds_close_period(ledger->crowds);
     period = aggregates_close_period(ledger->aggregates, start_ns, end_ns);
     /* Only now does no period use their names. */
     if (files_need_sweep(ledger->aggregates->files)) {

@@ -72,6 +72,9 @@ bool ledger_take_crash(struct ledger *ledger, struct crash *crash);
 /* It must precede the event that covers its time. False for a process that was not added. */
 bool ledger_sample(struct ledger *ledger, const struct sample *sample);
 
+/* Whether the file of the sample's call should be set first, since nothing else gives its row. */
+bool ledger_needs_file(const struct ledger *ledger, const struct sample *sample);
+
 /* What is known of a process at one instant. The ledger takes its own references. */
 struct ledger_sighting {
     uint64_t time_ns;

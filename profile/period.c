@@ -395,3 +395,12 @@ uint64_t period_sum(const struct period *period, enum entry_type type, enum entr
         sum += entry->metrics[metric];
     return sum;
 }
+
+uint64_t period_count_clients(const struct period *period, enum counter counter)
+{
+    uint64_t count = 0;
+
+    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
+        count += clients->tally.counts[counter];
+    return count;
+}

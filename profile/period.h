@@ -209,3 +209,6 @@ uint64_t period_backends_seen(const struct period *period);
 
 /* A metric, summed over the entries of a type. */
 uint64_t period_sum(const struct period *period, enum entry_type type, enum entry_metric metric);
+
+/* A counter, summed over every identity's clients. */
+uint64_t period_count_clients(const struct period *period, enum counter counter);

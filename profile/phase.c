@@ -215,3 +215,19 @@ const char *phase_of_stack(const struct frame *const *frames, unsigned depth)
     }
     return phase_names[phase == OTHER ? last_resort : phase];
 }
+
+bool stack_is_between_statements(const struct frame *const *frames, unsigned depth)
+{
+    bool has_protocol = false;
+
+    for (; depth > 0 && frames[0]->kernel; depth--)
+        frames++;
+    for (unsigned i = 0; i < depth; i++) {
+        const struct rule *rule = rule_of(frames[i], i);
+
+        if (rule && rule->phase != TLS && (rule->phase != PROTOCOL || rule->last_resort))
+            return false;
+        has_protocol |= rule != NULL;
+    }
+    return has_protocol;
+}

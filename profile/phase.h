@@ -11,3 +11,6 @@
  * tls, kernel and other, for a stack whose innermost frame comes first.
  */
 const char *phase_of_stack(const struct frame *const *frames, unsigned depth);
+
+/* Whether it is reading the client's next message, or sending the end of the last one's reply. */
+bool stack_is_between_statements(const struct frame *const *frames, unsigned depth);

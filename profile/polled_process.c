@@ -1,8 +1,12 @@
 #include "profile/polled_process.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "base/counter.h"
+#include "profile/crowds.h"
 #include "profile/polled_transaction.h"
+#include "profile/running_model.h"
 #include "profile/work_tracker.h"
 
 /* Time that could not be put down to a row, since no poll has ever found the process asleep. */
@@ -11,11 +15,8 @@
 /* Past this many backends, one that is idle for a whole period gets no entry of its own in it. */
 #define MOST_LISTED_BACKENDS 200
 
-/* The polls that found it running, or those that found it asleep. */
-struct stratum {
-    GArray *sightings; /* those of an earlier period are kept until there is a new one */
-    bool is_stale;
-};
+/* Of a crowd's states, each backend is given so many, since it could have thousands. */
+#define MOST_PARTS_OF_A_CROWD 16
 
 struct polled_process {
     struct process_facts facts;
@@ -27,14 +28,16 @@ struct polled_process {
     struct poll_event last; /* but for its pointers */
     struct sighting state;  /* at the last poll that was not torn */
     uint64_t unsettled_since_ns, unsettled_ns;
-    uint64_t dormant_ns;                     /* idle up to the last poll, and not yet charged */
-    struct stratum running, asleep, napping; /* the last, between two polls with short sleeps */
-    uint64_t run_ns, queue_ns, nap_ns;       /* not yet charged */
-    double user_ticks, kernel_ticks;         /* recent */
+    uint64_t dormant_ns;         /* idle up to the last poll, and not yet charged */
+    struct sighting client_wait; /* the latest */
+    struct running_model running;
+    struct sleep_model asleep, napping; /* the second, between two polls with short sleeps */
+    GHashTable *crowds;
+    uint64_t run_ns, queue_ns, nap_ns, crowd_ns; /* not yet charged; the last two are asleep */
 };
 
-struct polled_process *polled_process_new(struct aggregates *aggregates, pid_t pid,
-                                          const struct process_facts *facts,
+struct polled_process *polled_process_new(struct aggregates *aggregates, GHashTable *crowds,
+                                          pid_t pid, const struct process_facts *facts,
                                           const struct handover *traced)
 {
     struct polled_process *process = g_new0(struct polled_process, 1);
@@ -42,9 +45,7 @@ struct polled_process *polled_process_new(struct aggregates *aggregates, pid_t p
 
     process->facts = *facts;
     process->facts.identity = NULL;
-    process->running.sightings = g_array_new(false, false, sizeof(struct sighting));
-    process->asleep.sightings = g_array_new(false, false, sizeof(struct sighting));
-    process->napping.sightings = g_array_new(false, false, sizeof(struct sighting));
+    process->crowds = crowds;
     process->state = (struct sighting){.row = ROW_OTHER, .detail = UNSEEN_SLEEP_WAIT};
     descriptors_init(&process->descriptors, aggregates->files);
     account_init(
@@ -58,28 +59,6 @@ struct polled_process *polled_process_new(struct aggregates *aggregates, pid_t p
     work_tracker_init(&process->work, &process->account, &process->facts);
     account_set_serving(&process->account, true);
     return process;
-}
-
-#define SIGHTINGS_FOREACH(each, stratum)                                                           \
-    for (struct sighting * (each) = (void *)(stratum)->sightings->data;                            \
-         (each) && (each) < (struct sighting *)(void *)(stratum)->sightings->data +                \
-                                (stratum)->sightings->len;                                         \
-         (each)++)
-
-static void add_sighting(struct stratum *stratum, const struct sighting *sighting)
-{
-    if (stratum->is_stale)
-        g_array_set_size(stratum->sightings, 0);
-    stratum->is_stale = false;
-    SIGHTINGS_FOREACH(each, stratum)
-    {
-        if (each->row == sighting->row && each->detail == sighting->detail &&
-            each->statement == sighting->statement) {
-            each->weight_ns += sighting->weight_ns;
-            return;
-        }
-    }
-    g_array_append_vals(stratum->sightings, sighting, 1);
 }
 
 static void charge(struct polled_process *process, struct statement *statement, struct span span)
@@ -97,39 +76,20 @@ static void charge(struct polled_process *process, struct statement *statement, 
 }
 
 /* The estimated spans follow one another, in no particular order. */
-static void charge_next(struct polled_process *process, struct statement *statement, uint64_t ns,
-                        struct span span)
+static void charge_next(void *context, struct statement *statement, uint64_t ns, struct span span)
 {
+    struct polled_process *process = context;
+
     span.start_ns = process->unsettled_since_ns;
     span.end_ns = process->unsettled_since_ns += ns;
     if (ns)
         charge(process, statement, span);
 }
 
-static uint64_t total_weight_ns(const struct stratum *stratum)
-{
-    uint64_t weight_ns = 0;
-
-    SIGHTINGS_FOREACH(each, stratum)
-    weight_ns += each->weight_ns;
-    return weight_ns;
-}
-
-/* Takes `part` of `whole` from `*rest`, and all that is left for the last part. */
-static uint64_t take_share(uint64_t *rest, uint64_t part, uint64_t whole)
-{
-    uint64_t share =
-        part >= whole ? *rest : (uint64_t)((double)*rest * (double)part / (double)whole);
-
-    *rest -= share;
-    return share;
-}
-
 /* Sets it aside for the windows to divide. */
-static void defer_sleep(struct polled_process *process, const struct sighting *sighting,
-                        uint64_t ns)
+static void defer_sleep(void *process, const struct sighting *sighting, uint64_t ns)
 {
-    struct account *account = &process->account;
+    struct account *account = &((struct polled_process *)process)->account;
     struct period *deferred = account->aggregates->short_sleeps;
     struct identity *identity = account->backend->identity;
     struct statement *statement = sighting->statement ?: account->aggregates->unknown_statement;
@@ -143,104 +103,90 @@ static void defer_sleep(struct polled_process *process, const struct sighting *s
         sighting_add_sleep(sighting, &period_entry(deferred, &subjects[i])->tally, ns);
 }
 
-static void charge_sleep(struct polled_process *process, const struct sighting *sighting,
-                         uint64_t ns, bool is_short)
+static void charge_sleep(void *process, const struct sighting *sighting, uint64_t ns)
 {
-    if (is_short && process->account.backend && process->account.aggregates->short_sleeps)
-        defer_sleep(process, sighting, ns);
+    charge_next(process, sighting->statement, ns,
+                (struct span){.row = sighting->row, .blocked_ns = ns, .detail = sighting->detail});
+}
+
+static bool has_windows(const struct polled_process *process)
+{
+    return process->account.aggregates->short_sleeps != NULL;
+}
+
+/* NULL unless polls have found some of its crowd asleep. */
+static const struct sleep_model *crowd_sleeps(const struct polled_process *process)
+{
+    const struct backend *backend = process->account.backend;
+    const struct crowd *crowd = backend ? crowds_find(process->crowds, backend->identity) : NULL;
+
+    return crowd && !sleep_model_is_empty(&crowd->sleeps) ? &crowd->sleeps : NULL;
+}
+
+/* Where no poll has found it in one kind of sleep, another kind stands in. NULL if none can. */
+static const struct sleep_model *model_for(const struct polled_process *process,
+                                           const struct sleep_model *wanted)
+{
+    const struct sleep_model *const models[] = {wanted, &process->asleep, &process->napping};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(models); i++)
+        if (models[i] && !sleep_model_is_empty(models[i]))
+            return models[i];
+    return crowd_sleeps(process);
+}
+
+static void settle_sleep(struct polled_process *process, uint64_t ns,
+                         const struct sleep_model *wanted, sleep_handler *handler)
+{
+    const struct sleep_model *model = ns ? model_for(process, wanted) : NULL;
+    struct sleep_division division = {ns, NAN, MOST_PARTS_OF_A_CROWD};
+
+    if (model == &process->asleep || model == &process->napping)
+        division = (struct sleep_division){ns, running_model_active_share(&process->running), 0};
+    if (model)
+        sleep_model_divide(model, division, handler, process);
     else
-        charge_next(
-            process, sighting->statement, ns,
-            (struct span){.row = sighting->row, .blocked_ns = ns, .detail = sighting->detail});
-}
-
-/* Where no poll has found it in one kind of sleep, the other kind stands in. */
-static void settle_sleep(struct polled_process *process, uint64_t ns, bool is_short)
-{
-    const struct stratum *own = is_short ? &process->napping : &process->asleep;
-    const struct stratum *other = is_short ? &process->asleep : &process->napping;
-    const struct stratum *stratum = own->sightings->len ? own : other;
-    uint64_t weight_ns = total_weight_ns(stratum);
-
-    SIGHTINGS_FOREACH(each, stratum)
-    {
-        charge_sleep(process, each, take_share(&ns, each->weight_ns, weight_ns), is_short);
-        weight_ns -= each->weight_ns;
-    }
-    charge_sleep(
-        process,
-        &(struct sighting){false, ROW_OTHER, UNSEEN_SLEEP_WAIT, process->state.statement, 0}, ns,
-        is_short);
-}
-
-/*
- * How far to believe that a running process was in a call: only its kernel time can have been.
- * Where there are windows, they will tell.
- */
-static double belief_in_calls(const struct polled_process *process)
-{
-    double ticks = process->user_ticks + process->kernel_ticks, in_calls_ns = 0;
-
-    if (process->account.aggregates->short_sleeps || !(ticks > 0))
-        return 0;
-    SIGHTINGS_FOREACH(each, &process->running)
-    in_calls_ns += each->row == ROW_CPU ? 0 : (double)each->weight_ns;
-    return MIN(process->kernel_ticks / ticks * (double)total_weight_ns(&process->running) /
-                   MAX(in_calls_ns, 1),
-               1);
-}
-
-static void settle_running(struct polled_process *process, uint64_t run_ns, uint64_t queue_ns)
-{
-    uint64_t weight_ns = total_weight_ns(&process->running);
-    double belief = belief_in_calls(process);
-
-    SIGHTINGS_FOREACH(each, &process->running)
-    {
-        uint64_t ran_ns = take_share(&run_ns, each->weight_ns, weight_ns);
-        uint64_t queued_ns = take_share(&queue_ns, each->weight_ns, weight_ns);
-        uint64_t in_call_ns =
-            each->row == ROW_CONNECT ? ran_ns : (uint64_t)((double)ran_ns * belief);
-
-        weight_ns -= each->weight_ns;
-        charge_next(process, each->statement, in_call_ns,
-                    (struct span){.row = each->row, .detail = each->detail});
-        charge_next(process, each->statement, ran_ns - in_call_ns + queued_ns,
-                    (struct span){.row = ROW_CPU, .queue_ns = queued_ns});
-    }
-    charge_next(process, process->state.statement, run_ns + queue_ns,
-                (struct span){.row = ROW_CPU, .queue_ns = queue_ns});
+        handler(process,
+                &(struct sighting){.row = ROW_OTHER,
+                                   .detail = UNSEEN_SLEEP_WAIT,
+                                   .statement = process->state.statement},
+                ns);
 }
 
 /* What its counters leave is then the time of interrupts, or was taken by a hypervisor. */
 static bool is_never_asleep(const struct polled_process *process)
 {
-    return process->running.sightings->len && !process->asleep.sightings->len &&
-           !process->napping.sightings->len;
+    return process->running.polls.sightings && sleep_model_is_empty(&process->asleep) &&
+           sleep_model_is_empty(&process->napping) && !(process->crowd_ns && crowd_sleeps(process));
 }
 
 /* The counters can be ahead of the time that has passed, and their excess waits for the next. */
 static void settle(struct polled_process *process)
 {
-    const double recency = 0.75;
     uint64_t run_ns = MIN(process->run_ns, process->unsettled_ns);
     uint64_t queue_ns = MIN(process->queue_ns, process->unsettled_ns - run_ns);
     uint64_t rest_ns = process->unsettled_ns - run_ns - queue_ns;
     uint64_t asleep_ns = is_never_asleep(process) ? 0 : rest_ns;
     uint64_t nap_ns = MIN(process->nap_ns, asleep_ns);
+    uint64_t crowd_ns = MIN(process->crowd_ns, asleep_ns - nap_ns);
 
     if (!process->unsettled_ns)
         return;
     process->unsettled_since_ns = process->last.event.exit.time_ns - process->unsettled_ns;
-    settle_sleep(process, nap_ns, true);
-    settle_sleep(process, asleep_ns - nap_ns, false);
-    settle_running(process, run_ns + rest_ns - asleep_ns, queue_ns);
+    settle_sleep(process, nap_ns, &process->napping,
+                 process->account.backend && has_windows(process) ? defer_sleep : charge_sleep);
+    settle_sleep(process, crowd_ns, crowd_sleeps(process), charge_sleep);
+    settle_sleep(process, asleep_ns - nap_ns - crowd_ns, &process->asleep, charge_sleep);
+    running_model_divide(&process->running,
+                         (struct running_division){run_ns + rest_ns - asleep_ns, queue_ns,
+                                                   process->state.statement, !has_windows(process)},
+                         charge_next, process);
     process->run_ns -= run_ns;
     process->queue_ns -= queue_ns;
-    process->unsettled_ns = process->nap_ns = 0;
-    process->running.is_stale = process->napping.is_stale = process->asleep.is_stale = true;
-    process->user_ticks *= recency;
-    process->kernel_ticks *= recency;
+    process->unsettled_ns = process->nap_ns = process->crowd_ns = 0;
+    running_model_close_period(&process->running);
+    sleep_model_close_period(&process->asleep);
+    sleep_model_close_period(&process->napping);
 }
 
 static void add_counters(struct polled_process *process, const struct poll_event *poll)
@@ -251,8 +197,8 @@ static void add_counters(struct polled_process *process, const struct poll_event
 
     process->run_ns += rise(last->run_ns, poll->run_ns);
     process->queue_ns += rise(last->event.exit.queue_ns, poll->event.exit.queue_ns);
-    process->user_ticks += (double)rise(last->user_ticks, poll->user_ticks);
-    process->kernel_ticks += (double)rise(last->kernel_ticks, poll->kernel_ticks);
+    process->running.user_ticks += (double)rise(last->user_ticks, poll->user_ticks);
+    process->running.kernel_ticks += (double)rise(last->kernel_ticks, poll->kernel_ticks);
     account_count(account, COUNT_PAGE_FAULTS, poll->event.page_faults - last->event.page_faults);
     account_count(account, COUNT_CONTEXT_SWITCHES,
                   poll->event.context_switches - last->event.context_switches);
@@ -282,26 +228,64 @@ static void post_marks(struct polled_process *process, const struct poll_event *
         charge(process, state->statement, (struct span){now_ns, now_ns, .row = row});
 }
 
-/* The time asleep since the last poll, if that was in many short sleeps. Else zero. */
-static uint64_t nap_since(const struct poll_event *last, const struct poll_event *poll)
+static struct counted_time counted_since(const struct poll_event *last,
+                                         const struct poll_event *poll)
 {
-    enum {
-        MIN_NAPS = 4
-    };
-    uint32_t switches = poll->event.context_switches - last->event.context_switches;
-    uint64_t asleep_ns = rise(rise(last->run_ns, poll->run_ns) +
-                                  rise(last->event.exit.queue_ns, poll->event.exit.queue_ns),
-                              rise(last->event.exit.time_ns, poll->event.exit.time_ns));
+    struct counted_time counted = {poll->active_ns, rise(last->run_ns, poll->run_ns),
+                                   rise(last->event.exit.queue_ns, poll->event.exit.queue_ns), 0};
 
-    return switches >= MIN_NAPS && asleep_ns < switches * SHORT_SLEEP_NS ? asleep_ns : 0;
+    counted.asleep_ns = rise(counted.run_ns + counted.queue_ns,
+                             rise(last->event.exit.time_ns, poll->event.exit.time_ns));
+    return counted;
+}
+
+/* Whether its time asleep since the last poll was in many short sleeps. */
+static bool has_napped(const struct poll_event *last, const struct poll_event *poll,
+                       uint64_t asleep_ns)
+{
+    const uint32_t least_naps = 4;
+    uint32_t switches = poll->event.context_switches - last->event.context_switches;
+
+    return switches >= least_naps && asleep_ns && asleep_ns < switches * SHORT_SLEEP_NS;
+}
+
+/* `sighting` is NULL if the poll was no sample. */
+static void inform(struct sleep_model *model, const struct counted_time *counted,
+                   const struct sighting *sighting)
+{
+    if (counted->active_ns != UNKNOWN_ACTIVE_NS)
+        sleep_model_add_counted(model, counted);
+    if (sighting && sighting->is_running)
+        sleep_model_add_ready(model, sighting);
+    else if (sighting)
+        sleep_model_add_sleep(model, sighting);
+}
+
+/* Returns whether this is the first that its poll has read of the crowd. */
+static bool inform_crowd(struct polled_process *process, const struct poll_event *poll,
+                         const struct counted_time *counted, bool is_sample)
+{
+    struct crowd *crowd = crowds_add(process->crowds, process->account.backend->identity);
+    struct sighting sighting = process->state;
+    bool is_first = crowd->polled_ns != poll->crowd.poll_ns;
+
+    sighting.weight_ns = poll->crowd.weight_ns;
+    inform(&crowd->sleeps, counted, is_sample ? &sighting : NULL);
+    crowd->polled_ns = poll->crowd.poll_ns;
+    return is_first;
 }
 
 static void add_time(struct polled_process *process, const struct poll_event *poll, bool is_sample)
 {
     const struct sighting *state = &process->state;
     uint64_t start_ns = process->last.event.exit.time_ns, end_ns = poll->event.exit.time_ns;
-    uint64_t nap_ns = nap_since(&process->last, poll);
+    struct counted_time counted = counted_since(&process->last, poll);
+    bool is_nap = has_napped(&process->last, poll, counted.asleep_ns);
+    bool in_crowd = process->account.backend && crowd_takes_span(&process->last, poll);
+    bool is_news = in_crowd ? inform_crowd(process, poll, &counted, is_sample || !poll->has_moved)
+                            : is_sample && process->account.backend;
 
+    process->account.aggregates->period->counts[PERIOD_STATE_SAMPLES] += is_news;
     if (!poll->has_moved) {
         charge(process, state->statement,
                (struct span){start_ns, end_ns, .blocked_ns = end_ns - start_ns, .row = state->row,
@@ -309,18 +293,19 @@ static void add_time(struct polled_process *process, const struct poll_event *po
         return;
     }
     process->unsettled_ns += end_ns - start_ns;
-    process->nap_ns += nap_ns;
-    if (!is_sample)
-        return;
-    add_sighting(state->is_running ? &process->running
-                 : nap_ns          ? &process->napping
-                                   : &process->asleep,
-                 state);
-    /* Such a sleep is often over by the time that the run state is read. */
-    if (state->is_running && nap_ns && state->detail)
-        add_sighting(&process->napping, state);
-    process->account.aggregates->period->counts[PERIOD_STATE_SAMPLES] +=
-        process->account.backend != NULL;
+    if (is_sample && state->is_running)
+        state_mix_add(&process->running.polls, state);
+    if (in_crowd && !(is_nap && has_windows(process))) {
+        process->crowd_ns += counted.asleep_ns;
+    } else if (is_nap) {
+        process->nap_ns += counted.asleep_ns;
+        inform(&process->napping, &counted, is_sample ? state : NULL);
+        /* Such a sleep is often over by the time that the run state is read. */
+        if (is_sample && state->is_running && state->detail)
+            sleep_model_add_sleep(&process->napping, state);
+    } else if (is_sample && !state->is_running) {
+        sleep_model_add_sleep(&process->asleep, state);
+    }
 }
 
 /* As in process_ledger.c, a longer wait is that of a pool's spare connection. */
@@ -401,6 +386,9 @@ void polled_process_event(struct polled_process *process, const struct poll_even
         if (awaits_first_query(poll) && sighting.row == ROW_IDLE)
             sighting.row = ROW_CONNECT;
         process->state = sighting;
+        if (sighting.row == ROW_IDLE || sighting.row == ROW_CLIENT)
+            process->client_wait =
+                (struct sighting){.row = sighting.row, .detail = sighting.detail};
         is_sample = !poll->is_probe;
     }
     if (process->state.row == ROW_CONNECT && process->state.detail && !awaits_first_query(poll) &&
@@ -424,6 +412,19 @@ void polled_process_event(struct polled_process *process, const struct poll_even
     process->is_seen = true;
 }
 
+void polled_process_sample(struct polled_process *process, const struct sample *sample,
+                           struct statement *statement)
+{
+    struct sighting sighting;
+
+    if (!sample->call.is_known || !process->account.backend)
+        return;
+    sighting = sighting_of_sample(sample, &process->descriptors,
+                                  process->last.event.state.client_fd, &process->client_wait);
+    sighting.statement = statement ?: process->state.statement;
+    running_model_add_sample(&process->running, &sighting);
+}
+
 void polled_process_close_period(struct polled_process *process)
 {
     if (process->dormant_ns) {
@@ -441,9 +442,9 @@ void polled_process_free(struct polled_process *process)
     work_tracker_clear(&process->work);
     account_clear(&process->account);
     descriptors_clear(&process->descriptors);
-    g_array_unref(process->running.sightings);
-    g_array_unref(process->asleep.sightings);
-    g_array_unref(process->napping.sightings);
+    running_model_clear(&process->running);
+    sleep_model_clear(&process->asleep);
+    sleep_model_clear(&process->napping);
     g_free(process);
 }
 
@@ -463,12 +464,9 @@ void polled_process_mark(const struct polled_process *process, GHashTable *in_us
     descriptors_mark(&process->descriptors, in_use);
     g_hash_table_add(in_use, process->state.statement);
     work_tracker_mark(&process->work, in_use);
-    SIGHTINGS_FOREACH(each, &process->running)
-    g_hash_table_add(in_use, each->statement);
-    SIGHTINGS_FOREACH(each, &process->asleep)
-    g_hash_table_add(in_use, each->statement);
-    SIGHTINGS_FOREACH(each, &process->napping)
-    g_hash_table_add(in_use, each->statement);
+    running_model_mark(&process->running, in_use);
+    sleep_model_mark(&process->asleep, in_use);
+    sleep_model_mark(&process->napping, in_use);
     for (unsigned i = 0; i < process->transaction.sequence.length; i++)
         g_hash_table_add(in_use, process->transaction.sequence.at[i]);
 }

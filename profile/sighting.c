@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "profile/acceptance.h"
+#include "profile/phase.h"
 #include "profile/statement_text.h"
 #include "tracer/calls.h"
 
@@ -75,6 +76,15 @@ static bool is_torn(const struct call_facts *call)
     return call->knows_waits && !call->wait && (call_kind_of(nr) == CALL_POLL || nr == SYS_futex);
 }
 
+static enum activity_class activity_of(const struct poll_event *poll)
+{
+    const uint32_t sync_bytes = 5;
+
+    if (!poll->is_active)
+        return ACTIVITY_IDLE;
+    return poll->event.state.unread_bytes > sync_bytes ? ACTIVITY_UNSURE : ACTIVITY_COUNTED;
+}
+
 bool sighting_of(struct aggregates *aggregates, const struct process_facts *facts,
                  struct descriptors *descriptors, const struct poll_event *poll,
                  struct sighting *sighting)
@@ -92,6 +102,7 @@ bool sighting_of(struct aggregates *aggregates, const struct process_facts *fact
         .detail = call.wait ? call.wait->name : NULL,
         .statement = facts->helper_type ? NULL : statement_of(aggregates, poll),
         .weight_ns = poll->weight_ns,
+        .activity = activity_of(poll),
     };
     if (facts->helper_type && !sighting->is_running && classify_helper_is_idle(&call))
         sighting->row = ROW_IDLE;
@@ -108,6 +119,26 @@ bool sighting_of(struct aggregates *aggregates, const struct process_facts *fact
     else if (sighting->row == ROW_OTHER && !sighting->detail)
         sighting->detail = call_name(event->nr);
     return true;
+}
+
+struct sighting sighting_of_sample(const struct sample *sample, struct descriptors *descriptors,
+                                   int client_fd, const struct sighting *client_wait)
+{
+    struct event event = {
+        .nr = sample->call.nr, .args[0] = sample->call.argument, .state.client_fd = client_fd};
+    bool is_idle = stack_is_between_statements(sample->frames, sample->depth);
+    struct sighting sighting = {true, ROW_CPU, .weight_ns = 1,
+                                .activity = is_idle ? ACTIVITY_IDLE : ACTIVITY_COUNTED};
+
+    if (call_kind_of(event.nr) == CALL_POLL && is_idle && client_wait->detail) {
+        sighting.row = client_wait->row;
+        sighting.detail = client_wait->detail;
+    } else if (event.nr != NO_CALL) {
+        sighting.row = classify_call(&(struct call_facts){
+            .event = &event, .descriptor = descriptors_of_call(descriptors, &event)});
+        sighting.detail = sighting.row == ROW_OTHER ? call_name(event.nr) : NULL;
+    }
+    return sighting;
 }
 
 void sighting_add_sleep(const struct sighting *sighting, struct tally *tally, uint64_t ns)

@@ -1,9 +1,20 @@
-/* Interprets one state that the poll engine read: its row, its wait and its statement. */
+/* Interprets one state of a polled process: its row, its wait and its statement. */
 #pragma once
 
 #include "profile/classify.h"
 #include "profile/ledger.h"
 #include "tracer/poll_event.h"
+
+/*
+ * Whether the server counts a moment as active time. It leaves out a message of the extended
+ * protocol if another follows before the Sync.
+ */
+enum activity_class {
+    ACTIVITY_IDLE,
+    ACTIVITY_COUNTED,
+    ACTIVITY_UNSURE,
+    ACTIVITY_COUNT,
+};
 
 struct sighting {
     bool is_running;             /* or ready to run */
@@ -11,6 +22,7 @@ struct sighting {
     const char *detail;          /* as in struct span */
     struct statement *statement; /* its latest; NULL for a helper, and if that could not be read */
     uint64_t weight_ns;
+    enum activity_class activity;
 };
 
 /* The mean length below which a poll disturbs the sleeps that it samples, by taking a CPU. */
@@ -26,3 +38,10 @@ void sighting_add_sleep(const struct sighting *sighting, struct tally *tally, ui
 bool sighting_of(struct aggregates *aggregates, const struct process_facts *facts,
                  struct descriptors *descriptors, const struct poll_event *poll,
                  struct sighting *sighting);
+
+/*
+ * Interprets a CPU sample, with a weight of one and no statement. `client_wait` is the latest
+ * sighting of a wait for the client.
+ */
+struct sighting sighting_of_sample(const struct sample *sample, struct descriptors *descriptors,
+                                   int client_fd, const struct sighting *client_wait);

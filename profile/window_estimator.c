@@ -4,15 +4,10 @@
 #include "profile/period_fold.h"
 #include "profile/tally_scale.h"
 #include "profile/window_rows.h"
-#include "tracer/calls.h"
+#include "profile/write_counts.h"
 
 /* A period with no window of its own is estimated from earlier ones up to this old. */
 #define STALE_NS (30 * NS_PER_S)
-
-/* Within these limits flushes follow the count of writes. */
-#define MOST_TRANSACTIONS_PER_S 500 /* past that, windows do better: tables then grow in bursts */
-#define MOST_WRITES_PER_FLUSH 1.1
-#define MOST_FLUSH_CORRECTION 2 /* past that, other writes or unread ones are as likely */
 
 #define BIT(counter) (1U << (counter))
 #define TRACED_COUNTERS                                                                            \
@@ -28,8 +23,7 @@ struct window_estimator {
     struct period *latest; /* the last such sum, or the last that had a transaction */
     uint64_t covered_ns;   /* the time up to which earlier windows stand */
     uint64_t owed;         /* transactions of earlier periods, which had no window to go by */
-    uint64_t owed_writes;
-    uint64_t traced_writes, traced_flushes; /* by clients, in all windows */
+    struct write_counts writes;
 };
 
 struct window_estimator *window_estimator_new(uint64_t start_ns)
@@ -47,34 +41,9 @@ void window_estimator_free(struct window_estimator *estimator)
     g_free(estimator);
 }
 
-static bool is_of_kind(const struct item *call, enum call_kind kind)
-{
-    return call_kind_of(call_number(call->name)) == kind;
-}
-
-static uint64_t count_calls(const struct period *period, enum call_kind kind)
-{
-    uint64_t count = 0;
-
-    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
-        ITEMS_FOREACH (call, &clients->tally, ITEM_CALL)
-            count += is_of_kind(call, kind) ? call->count : 0;
-    return count;
-}
-
-static uint64_t count_flushes(const struct period *period)
-{
-    uint64_t count = 0;
-
-    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
-        count += clients->tally.counts[COUNT_FLUSHES];
-    return count;
-}
-
 void window_estimator_add(struct window_estimator *estimator, const struct period *window)
 {
-    estimator->traced_writes += count_calls(window, CALL_WRITE);
-    estimator->traced_flushes += count_flushes(window);
+    write_counts_add_window(&estimator->writes, window);
     if (!estimator->fresh)
         estimator->fresh = period_new(true);
     period_merge(estimator->fresh, window);
@@ -126,71 +95,6 @@ static void bound_aborts(struct period *period)
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
         clients->tally.counts[COUNT_ABORTED] =
             MIN(clients->tally.counts[COUNT_ABORTED], clients->tally.counts[COUNT_TRANSACTIONS]);
-}
-
-static void rescale(struct item *call, struct scale scale)
-{
-    struct item old = *call;
-
-    *call = (struct item){.name = old.name,
-                          .group = old.group,
-                          .count = scaled(scale, old.count),
-                          .errors = scaled(scale, old.errors),
-                          .bytes = scaled(scale, old.bytes),
-                          .ns = scaled(scale, old.ns)};
-    histogram_add_scaled(&call->durations, &old.durations, scale);
-    histogram_clear(&old.durations);
-}
-
-static void rescale_calls(struct period *period, enum call_kind kind, double factor)
-{
-    struct scale scale = scale_by(factor);
-
-    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
-        ITEMS_FOREACH (call, &clients->tally, ITEM_CALL)
-            if (is_of_kind(call, kind))
-                rescale(call, scale);
-}
-
-/*
- * Where commits share flushes, or only some transactions write, a few windows tell poorly how many
- * there are. But each follows one write of WAL, and the load may write nothing else.
- */
-static void match_flush_count(const struct window_estimator *estimator, struct period *period)
-{
-    double writes_each =
-        (double)estimator->traced_writes / (double)MAX(estimator->traced_flushes, 1);
-    double factor = (double)estimator->owed_writes / MAX(writes_each, 1) /
-                    (double)MAX(count_flushes(period), 1);
-    uint64_t transactions = count_transactions(period, period, ENTRY_CLIENTS);
-    struct scale scale = scale_by(factor);
-
-    if (writes_each > MOST_WRITES_PER_FLUSH || MAX(factor, 1 / factor) > MOST_FLUSH_CORRECTION ||
-        estimator->owed_writes > transactions ||
-        transactions * NS_PER_S > MOST_TRANSACTIONS_PER_S * (period->end_ns - period->start_ns))
-        return;
-    rescale_calls(period, CALL_SYNC, factor);
-    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
-        clients->tally.counts[COUNT_FLUSHES] = scaled(scale, clients->tally.counts[COUNT_FLUSHES]);
-}
-
-/*
- * The kernel counts a lasting backend's writes, so the windows need only say which calls they are.
- * Those that no window has explained yet wait for one.
- */
-static void match_write_count(struct window_estimator *estimator, struct period *period)
-{
-    uint64_t estimated = count_calls(period, CALL_WRITE);
-
-    if (period->counts[PERIOD_BRIEF_TRANSACTIONS] * 100 >
-        count_transactions(period, period, ENTRY_CLIENTS))
-        return;
-    estimator->owed_writes += period_sum(period, ENTRY_CLIENTS, METRIC_WRITE_CALLS);
-    if (!estimated || !estimator->owed_writes)
-        return;
-    rescale_calls(period, CALL_WRITE, (double)estimator->owed_writes / (double)estimated);
-    match_flush_count(estimator, period);
-    estimator->owed_writes = 0;
 }
 
 static void add_counts(struct period *period, const struct period *traced, double factor)
@@ -275,7 +179,7 @@ void window_estimator_complete(struct window_estimator *estimator, struct period
         estimator->covered_ns = period->end_ns;
     }
     bound_aborts(period);
-    match_write_count(estimator, period);
+    write_counts_correct(&estimator->writes, period);
     window_rows_add_sleeps(period, short_sleeps, estimator->latest);
     if (!estimator->latest)
         return;

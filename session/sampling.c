@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/number_format.h"
 #include "session/cpu_allowance.h"
+#include "session/ledger_files.h"
 #include "session/sleep_sampler.h"
 #include "tracer/tick_copy.h"
 
@@ -171,6 +172,8 @@ static void on_sample(void *context, const struct sample *sample)
         .is_executing = copy && copy->active_portal,
     };
 
+    if (ledger_needs_file(sampling->ledger, sample))
+        ledger_read_file(sampling->ledger, sample->pid, (int)sample->call.argument);
     ledger_sighting(sampling->ledger, sample->pid, &sighting);
     inspection_unref(sighting.inspected.inspection);
 }

@@ -292,11 +292,17 @@ static void locate_activity(pid_t pid, const struct pg_layout *layout, struct ac
             backend_read_pointer(pid, activity->entry + layout->status_activity_offset);
 }
 
-/* A PgBackendStatus starts with a count of its changes, which is odd during one. */
+/*
+ * A PgBackendStatus starts with a count of its changes, which is odd during one. The start of its
+ * state follows that of its statement.
+ */
 bool peek_running_state(struct watch *watch, const struct pg_layout *layout,
                         struct activity *activity)
 {
-    struct state_needs needs = {.wait = true, .work = true, .commit_delay = true};
+    struct state_needs needs = {.wait = true, .work = true, .buffer = true, .commit_delay = true};
+    struct {
+        int64_t activity, state;
+    } start = {0};
     uint32_t changes = 1, changes_after = 0;
     struct work_variables work = {0};
     struct state_reader reader;
@@ -308,13 +314,18 @@ bool peek_running_state(struct watch *watch, const struct pg_layout *layout,
         load_work_counters(&reader, watch, layout, &work);
     if (activity->text_address) {
         LOAD(&reader, activity->entry, changes);
-        LOAD(&reader, activity->entry + PG_ACTIVITY_START_OFFSET, activity->start);
+        LOAD(&reader, activity->entry + PG_ACTIVITY_START_OFFSET, start);
+        LOAD(&reader, layout->active_time, activity->active_us);
+        if (layout->status_state_offset)
+            LOAD(&reader, activity->entry + layout->status_state_offset, activity->state);
         reader_load(&reader, activity->text_address, activity->text, sizeof activity->text - 1);
     }
     read_backend_state(&reader, watch, layout, &needs);
     if (!(watch->event.state.flags & STATE_UNREADABLE))
         decode_work_counters(watch, &work, clock_now_ns());
     activity->changes = changes;
+    activity->start = start.activity;
+    activity->state_start = start.state;
     return changes % 2 == 0 &&
            backend_read(watch->event.pid, activity->entry, &changes_after, sizeof changes_after) &&
            changes == changes_after;

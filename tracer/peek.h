@@ -57,7 +57,9 @@ bool peek_tuples(struct watch *watch, const struct pg_layout *layout, uint64_t c
 struct activity {
     uint64_t entry, text_address; /* zero until they are found */
     uint32_t changes;             /* of the entry */
-    int64_t start;                /* a timestamp */
+    uint32_t state;               /* zero if unknown */
+    int64_t start, state_start;   /* timestamps */
+    int64_t active_us; /* in finished statements, since its statistics were last flushed */
     char text[EVENT_MAX_TEXT_BYTES];
 };
 

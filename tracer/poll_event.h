@@ -18,6 +18,7 @@
 
 #define UNKNOWN_CALL SYS_restart_syscall
 #define UNKNOWN_WRITE_CALLS UINT64_MAX
+#define UNKNOWN_ACTIVE_NS UINT64_MAX
 
 struct brief_totals {
     uint64_t connections, transactions;
@@ -25,6 +26,13 @@ struct brief_totals {
     unsigned most_at_once;
     bool are_counted; /* else the server has no shared counters that can be read */
     bool has_crashed; /* its shared memory has been made anew */
+};
+
+/* For a poll that has so many to choose from that it reads few of them. Else all is zero. */
+struct crowd_reading {
+    uint64_t poll_ns;   /* the start of that poll */
+    uint64_t weight_ns; /* the time of all of them that this reading stands for */
+    bool is_follow_up;  /* the poll before read it too, so as to measure its active time */
 };
 
 struct poll_event {
@@ -35,9 +43,12 @@ struct poll_event {
     uint64_t xact_start_ns;     /* zero if unknown, as until a second poll has found it open */
     uint64_t activity_start_ns; /* of the latest statement; zero if unknown */
     const char *activity;       /* its raw text; NULL if that changed under the read */
+    uint64_t active_ns;         /* since the last event, as the server counts it */
+    bool is_active;             /* as pg_stat_activity's state has it */
     bool has_moved;             /* it has run since the last event, or is ready to */
     bool is_probe;              /* it was asked for, and so is no random sample */
     uint64_t weight_ns;         /* the time that it stands for */
+    struct crowd_reading crowd;
     const struct pg_identity *identity; /* of a brief process; NULL while it is starting */
     bool is_first;                      /* of the polls that caught that brief process */
     struct brief_totals brief;
@@ -47,4 +58,12 @@ struct poll_event {
 static inline const struct poll_event *as_poll_event(const struct event *event)
 {
     return (const struct poll_event *)event;
+}
+
+/* Whether it has run so many transactions that its state then says nothing of its state now. */
+static inline bool poll_has_turned_over(uint32_t earlier_xact_id, const struct poll_event *poll)
+{
+    const int32_t least_transactions = 4;
+
+    return (int32_t)(poll->event.state.next_xact_id - earlier_xact_id) >= least_transactions;
 }

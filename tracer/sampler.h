@@ -43,12 +43,20 @@ struct sample_memory {
     const struct tick_copy *copy; /* NULL if none was made: see tracer/tick_copy.h */
 };
 
+/* The system call that a sample is in, as far as the names of its kernel frames show. */
+struct sampled_call {
+    bool is_known;     /* else kernel frames are not sampled, or not named */
+    int nr;            /* NO_CALL for none */
+    uint64_t argument; /* its first */
+};
+
 struct sample {
     pid_t pid;
     uint64_t time_ns;
     unsigned depth;                    /* at least 1 */
     const struct frame *const *frames; /* innermost first; valid during the callback */
     struct sample_memory memory;
+    struct sampled_call call;
 };
 
 /* What the hardware counted. */

@@ -4,7 +4,6 @@
  */
 #include "tracer/engine.h"
 
-#include <math.h>
 #include <unistd.h>
 
 #include "attach/backend.h"
@@ -12,11 +11,15 @@
 #include "attach/process.h"
 #include "base/clock.h"
 #include "tracer/poll/cadence.h"
+#include "tracer/poll/last_work.h"
 #include "tracer/poll/newcomers.h"
 
 #define READS_PER_POLL 6
 #define CHECKS_PER_READ 8 /* of processes that have not run, which cost that much less */
 #define IDLE_CHECKS_PER_POLL 4
+
+#define CROWD (3 * READS_PER_POLL) /* active processes */
+#define FOLLOW_UPS_PER_POLL (READS_PER_POLL / 2)
 
 /* A process that has slept this long outside a transaction leaves the active ones. */
 #define IDLE_AFTER_NS (200 * NS_PER_MS)
@@ -36,15 +39,10 @@ enum standing {
     STANDING_COUNT,
 };
 
-/* A process's count of write calls, and its transaction counter then. */
-struct writes_reading {
-    uint64_t calls;
-    uint32_t xact_id;
-};
-
 struct process {
     struct subject subject;
     enum standing standing;
+    bool is_followed;     /* the next poll is to read it again */
     GList link;           /* in the queue of its standing */
     struct wal_usage wal; /* as far as the slot ledger has been told */
     uint32_t first_xact_id;
@@ -62,6 +60,9 @@ struct poll_engine {
     GArray *lent;                  /* the PIDs of the newcomers that the tracer was last told of */
     uint64_t polled_ns, pause_ns;  /* the start of the latest poll, and the time before it */
     struct cadence cadence;
+    struct crowd_reading crowd; /* of the latest poll */
+    pid_t followed[FOLLOW_UPS_PER_POLL];
+    unsigned followed_count;
     bool is_sweeping;       /* it is reading every process, as for the end of a period */
     event_handler *handler; /* these two, during a poll */
     void *context;
@@ -130,43 +131,6 @@ static void note_wal(struct poll_engine *self, struct process *process, struct w
     process->wal = wal;
 }
 
-/*
- * Its last transactions are taken to have written as much WAL as its earlier ones, as far as the
- * server has written that much.
- */
-static void extrapolate_wal(struct poll_engine *self, struct process *process, uint32_t final_id)
-{
-    struct backend_state *state = &process->subject.last.event.state;
-    uint32_t seen = MAX(state->next_xact_id - process->first_xact_id, 1);
-    double most_bytes = (double)slot_ledger_unexplained_wal(server_of(self, process)->slots);
-    double growth = 1 + MIN((double)(final_id - state->next_xact_id) / seen,
-                            most_bytes / (double)MAX(state->wal.bytes, 1));
-
-    state->wal = (struct wal_usage){(uint64_t)((double)state->wal.records * growth),
-                                    (uint64_t)((double)state->wal.full_page_images * growth),
-                                    (uint64_t)((double)state->wal.bytes * growth)};
-    note_wal(self, process, state->wal);
-}
-
-/*
- * They are read once a period, so a pool that closes would lose up to a period's. Only what small
- * commits would write is made up for, since a bulk load says nothing of what follows it.
- */
-static uint64_t extrapolate_writes(const struct process *process)
-{
-    const double most_each = 2, most_growth = 10;
-    const struct writes_reading *first = &process->first_writes, *last = &process->last_writes;
-    const struct poll_event *poll = &process->subject.last;
-    double seen = (int32_t)(last->xact_id - first->xact_id);
-    double unseen = (int32_t)(poll->event.state.next_xact_id - last->xact_id);
-
-    if (!last->xact_id || seen <= 0 || unseen <= 0)
-        return poll->write_calls;
-    return last->calls +
-           (uint64_t)llround(fmin((double)(last->calls - first->calls) / seen, most_each) *
-                             fmin(unseen, most_growth * seen));
-}
-
 /* It exited since it was last read, and since the last poll. */
 static void end_process(struct poll_engine *self, struct process *process)
 {
@@ -179,7 +143,8 @@ static void end_process(struct poll_engine *self, struct process *process)
     exit.weight_ns -= MIN(exit.weight_ns, self->pause_ns) / 2;
     exit.event.exit.time_ns += exit.weight_ns;
     exit.activity = NULL;
-    exit.write_calls = extrapolate_writes(process);
+    exit.write_calls = extrapolate_writes(&exit, process->first_writes, process->last_writes);
+    exit.active_ns = UNKNOWN_ACTIVE_NS;
     remove_process(self, process);
     if (is_watched)
         self->handler(self->context, &exit.event);
@@ -195,7 +160,9 @@ static void on_final_count(void *context, pid_t pid, uint32_t next_xact_id)
         return;
     if (process->standing != STANDING_UNWATCHED &&
         (int32_t)(next_xact_id - state->next_xact_id) > 0) {
-        extrapolate_wal(self, process, next_xact_id);
+        state->wal = extrapolate_wal(state, process->first_xact_id, next_xact_id,
+                                     slot_ledger_unexplained_wal(server_of(self, process)->slots));
+        note_wal(self, process, state->wal);
         state->next_xact_id = next_xact_id;
     }
     end_process(self, process);
@@ -232,11 +199,33 @@ static void read_writes(struct process *process)
         process->first_writes = process->last_writes;
 }
 
+/* Only two readings that are close together give a backend's active time. */
+static void plan_follow_up(struct poll_engine *self, struct process *process, uint32_t earlier_id)
+{
+    const struct subject *subject = &process->subject;
+
+    process->is_followed = subject->last.crowd.weight_ns && !process->is_followed &&
+                           self->followed_count < FOLLOW_UPS_PER_POLL &&
+                           poll_has_turned_over(earlier_id, &subject->last) &&
+                           subject_can_count_active(subject, self->pause_ns);
+    if (process->is_followed)
+        self->followed[self->followed_count++] = subject->last.event.pid;
+}
+
+static void put_first(struct poll_engine *self, struct process *process)
+{
+    if (!process || process->standing != STANDING_ACTIVE)
+        return;
+    g_queue_unlink(&self->queues[STANDING_ACTIVE], &process->link);
+    g_queue_push_head_link(&self->queues[STANDING_ACTIVE], &process->link);
+}
+
 static enum reading poll_process(struct poll_engine *self, struct process *process, bool is_probe)
 {
     struct subject *subject = &process->subject;
     struct poll_event *last = &subject->last;
     uint32_t switches_before = last->event.context_switches;
+    uint32_t xact_id_before = last->event.state.next_xact_id;
     enum reading reading = subject_read(subject, &server_of(self, process)->idle_statuses);
 
     if (reading == READING_GONE)
@@ -257,6 +246,9 @@ static enum reading poll_process(struct poll_engine *self, struct process *proce
     cadence_note(&self->cadence, last, last->event.context_switches - switches_before,
                  self->queues[STANDING_ACTIVE].length);
     last->is_probe = is_probe;
+    last->crowd = is_probe ? (struct crowd_reading){0} : self->crowd;
+    last->crowd.is_follow_up = process->is_followed;
+    plan_follow_up(self, process, xact_id_before);
     self->handler(self->context, &last->event);
     return reading;
 }
@@ -355,8 +347,7 @@ static uint32_t on_lasting(void *context, struct subject *subject)
     subject->is_asleep = false;
     process = add_process(self, subject, STANDING_ACTIVE);
     process->first_xact_id = process->first_writes.xact_id = first_id;
-    g_queue_unlink(&self->queues[STANDING_ACTIVE], &process->link);
-    g_queue_push_head_link(&self->queues[STANDING_ACTIVE], &process->link);
+    put_first(self, process);
     identified.event = birth.event;
     identified.event.type = EVENT_IDENTITY;
     identified.event.payload_bytes = sizeof identified.identity;
@@ -487,6 +478,20 @@ static void poll_everything(struct poll_engine *self, enum poll_depth depth)
     }
 }
 
+/* Every poll has the same weight in all, whether it reads a few or sweeps them all. */
+static void start_crowd_poll(struct poll_engine *self)
+{
+    guint active = self->queues[STANDING_ACTIVE].length;
+    guint reads = self->is_sweeping ? active : READS_PER_POLL;
+
+    self->crowd = (struct crowd_reading){0};
+    if (active >= CROWD)
+        self->crowd =
+            (struct crowd_reading){self->polled_ns, self->pause_ns * active / reads, false};
+    while (self->followed_count > 0)
+        put_first(self, find_process(self, self->followed[--self->followed_count]));
+}
+
 static bool poll_poll(struct engine *engine, enum poll_depth depth, event_handler *handler,
                       void *context, GError **error G_GNUC_UNUSED)
 {
@@ -507,7 +512,9 @@ static bool poll_poll(struct engine *engine, enum poll_depth depth, event_handle
         if (server->newcomers)
             newcomers_poll(server->newcomers, depth == POLL_ALL);
     }
-    if ((self->is_sweeping = depth != POLL_FINISHED)) {
+    self->is_sweeping = depth != POLL_FINISHED;
+    start_crowd_poll(self);
+    if (self->is_sweeping) {
         poll_everything(self, depth);
         return true;
     }

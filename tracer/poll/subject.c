@@ -5,6 +5,7 @@
 #include "attach/backend.h"
 #include "attach/process.h"
 #include "base/clock.h"
+#include "base/counter.h"
 
 void subject_init(struct subject *subject, pid_t pid, int server, const struct pg_layout *layout)
 {
@@ -14,6 +15,7 @@ void subject_init(struct subject *subject, pid_t pid, int server, const struct p
                                 .schedule_fd = -1};
     subject->last.event = subject->watch.event;
     subject->last.write_calls = UNKNOWN_WRITE_CALLS;
+    subject->last.active_ns = UNKNOWN_ACTIVE_NS;
 }
 
 void subject_release(struct subject *subject)
@@ -67,6 +69,25 @@ static void find_xact_start(struct subject *subject)
         subject->last.xact_start_ns = backend_time_ns(timestamp);
 }
 
+/* `is_whole` says that the status entry did not change under the read. */
+static void note_activity(struct subject *subject, bool is_whole)
+{
+    const struct activity *activity = subject->activity;
+    const struct backend_state *state = &subject->watch.event.state;
+
+    subject->active = (struct active_count){0};
+    if (!is_whole || !activity->state || !*activity->text) {
+        subject->last.is_active =
+            state->flags & STATE_IN_QUERY || (state->flags & STATE_IN_TRANSACTION &&
+                                              WAIT_CLASS(state->wait_event) != WAIT_CLASS_CLIENT);
+        return;
+    }
+    subject->last.is_active = activity->state == subject->layout->active_state;
+    subject->active.finished_ns = (uint64_t)MAX(activity->active_us, 0) * NS_PER_US;
+    if (subject->last.is_active)
+        subject->active.since_ns = backend_time_ns(activity->state_start);
+}
+
 static bool read_state(struct subject *subject)
 {
     enum {
@@ -89,6 +110,7 @@ static bool read_state(struct subject *subject)
         (struct status_mark){has_text && *subject->activity->text ? subject->activity->entry : 0,
                              subject->activity->changes};
     subject->last.activity_start_ns = has_text ? backend_time_ns(subject->activity->start) : 0;
+    note_activity(subject, has_text);
     return !(watch->event.state.flags & STATE_UNREADABLE);
 }
 
@@ -170,18 +192,44 @@ static bool has_gone(struct subject *subject)
     return !process_reread_stat(subject->stat_fd, &process) || process.is_zombie;
 }
 
+/* A count that returns to zero within that time is then sure to be found lower. */
+bool subject_can_count_active(const struct subject *subject, uint64_t within_ns)
+{
+    return subject->active.finished_ns > within_ns;
+}
+
+static uint64_t active_at(const struct active_count *count, uint64_t time_ns)
+{
+    return count->finished_ns + (count->since_ns ? rise(count->since_ns, time_ns) : 0);
+}
+
+static uint64_t active_since(const struct subject *subject, const struct active_count *before,
+                             uint64_t before_ns)
+{
+    const struct poll_event *last = &subject->last;
+
+    if (before->finished_ns <= last->weight_ns || subject->active.finished_ns < before->finished_ns)
+        return UNKNOWN_ACTIVE_NS;
+    return MIN(
+        rise(active_at(before, before_ns), active_at(&subject->active, last->event.exit.time_ns)),
+        last->weight_ns);
+}
+
 enum reading subject_read(struct subject *subject, const struct status_copy *statuses)
 {
     struct poll_event *last = &subject->last;
     uint64_t before_ns = last->event.exit.time_ns;
+    struct active_count active_before = subject->active;
 
     last->tuples = NULL;
     last->has_moved = !subject->is_asleep ||
                       (!(statuses && status_copy_is_unchanged(statuses, &subject->status)) &&
                        process_run_ns(last->event.pid) != last->run_ns);
     if (last->has_moved) {
-        if (!read_all(subject))
+        if (!read_all(subject)) {
+            subject->active = (struct active_count){0};
             return has_gone(subject) ? READING_GONE : READING_FAILED;
+        }
         subject->moved_ns = last->event.exit.time_ns;
     } else {
         last->event.exit.time_ns = clock_now_ns();
@@ -189,5 +237,6 @@ enum reading subject_read(struct subject *subject, const struct status_copy *sta
     }
     last->event.type = EVENT_POLL;
     last->weight_ns = last->event.exit.time_ns - before_ns;
+    last->active_ns = active_since(subject, &active_before, before_ns);
     return last->has_moved ? READING_NEW : READING_UNMOVED;
 }

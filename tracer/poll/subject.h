@@ -5,6 +5,13 @@
 #include "tracer/poll/status_copy.h"
 #include "tracer/poll_event.h"
 
+/* A backend's count of its active time, which returns to zero whenever it flushes its statistics.
+ */
+struct active_count {
+    uint64_t finished_ns; /* zero if unknown */
+    uint64_t since_ns;    /* the start of the statement that is not yet in that; zero for none */
+};
+
 struct subject {
     struct watch watch;
     const struct pg_layout *layout;
@@ -12,6 +19,7 @@ struct subject {
     struct activity *activity;   /* it and the descriptors are kept only while it is active */
     struct event_buffer *tuples; /* likewise */
     struct status_mark status;
+    struct active_count active;
     bool is_asleep; /* in the state that `last` has, until its CPU time changes */
     int stat_fd, schedule_fd;
     uint64_t writes_read_ns;
@@ -33,6 +41,9 @@ void subject_release(struct subject *subject);
 
 /* Updates `last`, which is valid until the next call. `statuses` may be NULL. */
 enum reading subject_read(struct subject *subject, const struct status_copy *statuses);
+
+/* Whether a reading within this time could give `active_ns`. */
+bool subject_can_count_active(const struct subject *subject, uint64_t within_ns);
 
 /* Fills in `identity`. False while the process is starting up. */
 bool subject_identify(struct subject *subject);

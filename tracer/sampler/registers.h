@@ -19,6 +19,7 @@
         UNW_X86_64_R14, UNW_X86_64_R15
 #define SAVED_NUMBERS                                                                              \
     UNW_X86_64_RBX, UNW_X86_64_RBP, UNW_X86_64_R12, UNW_X86_64_R13, UNW_X86_64_R14, UNW_X86_64_R15
+#define ARGUMENT_SLOT 5 /* the first of a system call */
 #define FP_SLOT 6
 #define SP_SLOT 7
 #define IP_SLOT 8
@@ -32,6 +33,7 @@
     0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,  \
         26, 27, 28, UNW_AARCH64_X29, UNW_AARCH64_X30, UNW_AARCH64_SP, UNW_AARCH64_PC
 #define SAVED_NUMBERS 19, 20, 21, 22, 23, 24, 25, 26, 27, 28
+#define ARGUMENT_SLOT 0
 #define FP_SLOT 29
 #define SP_SLOT 31
 #define IP_SLOT 32

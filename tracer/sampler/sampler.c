@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "tracer/calls.h"
 #include "tracer/sampler/cpu_counters.h"
 #include "tracer/sampler/cpu_rings.h"
 #include "tracer/sampler/debug_package.h"
@@ -273,6 +274,19 @@ static unsigned add_kernel_frames(struct frame_set *set, const struct raw_sample
     return depth;
 }
 
+/* The architecture's wrapper is the outermost, but a tail call can take its frame away. */
+static int call_of_kernel_frames(const struct frame *const *frames, unsigned depth)
+{
+    static const char *const prefixes[] = {"__x64_sys_", "__arm64_sys_", "__do_sys_", "__sys_",
+                                           "ksys_"};
+
+    while (depth-- > 0)
+        for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+            if (g_str_has_prefix(frames[depth]->name, prefixes[i]))
+                return MAX(call_number(frames[depth]->name + strlen(prefixes[i])), NO_CALL);
+    return NO_CALL;
+}
+
 static struct sampled_process *process_of(const struct drain *drain, pid_t pid)
 {
     return drain->owner ? drain->owner : find_process(drain->sampler, pid);
@@ -293,6 +307,9 @@ static void deliver(const struct drain *drain, const struct raw_sample *raw,
         scan_code(sampler, process);
 
     unsigned depth = add_kernel_frames(sampler->frames, raw, frames);
+    struct sampled_call call = {!sampler->kernel_note && raw->registers,
+                                call_of_kernel_frames(frames, depth),
+                                raw->registers ? raw->registers[ARGUMENT_SLOT] : 0};
     unsigned user_depth =
         unwinder_walk(sampler->unwinder, process->code, raw, locations, calls, SAMPLER_MAX_CALLS);
 
@@ -303,8 +320,11 @@ static void deliver(const struct drain *drain, const struct raw_sample *raw,
     sampler->samples++;
     sampler->last_sampled = process->pid;
 
-    struct sample sample = {
-        .pid = process->pid, .time_ns = raw->time_ns, .depth = depth, .frames = frames};
+    struct sample sample = {.pid = process->pid,
+                            .time_ns = raw->time_ns,
+                            .depth = depth,
+                            .frames = frames,
+                            .call = call};
     if (raw->registers)
         sample.memory = (struct sample_memory){raw->registers,
                                                REGISTER_COUNT,

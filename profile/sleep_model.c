@@ -1,0 +1,122 @@
+#include "profile/sleep_model.h"
+
+#include <math.h>
+#include <string.h>
+
+#define RECENCY 0.75
+
+void sleep_model_clear(struct sleep_model *model)
+{
+    state_mix_clear(&model->idle);
+    state_mix_clear(&model->active);
+}
+
+void sleep_model_add_sleep(struct sleep_model *model, const struct sighting *sighting)
+{
+    if (model->is_stale)
+        memset(model->asleep_ns, 0, sizeof model->asleep_ns);
+    model->is_stale = false;
+    model->asleep_ns[sighting->activity] += sighting->weight_ns;
+    state_mix_add(sighting->activity == ACTIVITY_IDLE ? &model->idle : &model->active, sighting);
+}
+
+void sleep_model_add_ready(struct sleep_model *model, const struct sighting *sighting)
+{
+    model->ready_ns[sighting->activity] += (double)sighting->weight_ns;
+}
+
+void sleep_model_add_counted(struct sleep_model *model, const struct counted_time *counted)
+{
+    model->counted.active_ns += counted->active_ns;
+    model->counted.run_ns += counted->run_ns;
+    model->counted.queue_ns += counted->queue_ns;
+    model->counted.asleep_ns += counted->asleep_ns;
+}
+
+static uint64_t active_sleep_ns(const struct sleep_model *model)
+{
+    return model->asleep_ns[ACTIVITY_COUNTED] + model->asleep_ns[ACTIVITY_UNSURE];
+}
+
+bool sleep_model_is_empty(const struct sleep_model *model)
+{
+    return !active_sleep_ns(model) && !model->asleep_ns[ACTIVITY_IDLE];
+}
+
+/* Where the server may have left time out of its count, that count gives only a range. */
+static double bound_by_count(const struct sleep_model *model, double polled_share,
+                             double active_share_of_cpu)
+{
+    const struct counted_time *counted = &model->counted;
+    const double *ready_ns = model->ready_ns;
+    double all_ns =
+        fmax(ready_ns[ACTIVITY_IDLE] + ready_ns[ACTIVITY_COUNTED] + ready_ns[ACTIVITY_UNSURE], 1);
+    double active_share = (ready_ns[ACTIVITY_COUNTED] + ready_ns[ACTIVITY_UNSURE]) / all_ns;
+    double least_ns =
+        (double)counted->active_ns - active_share * (double)counted->queue_ns -
+        (isnan(active_share_of_cpu) ? active_share : active_share_of_cpu) * (double)counted->run_ns;
+    double most_ns = model->asleep_ns[ACTIVITY_UNSURE]
+                         ? INFINITY
+                         : least_ns + ready_ns[ACTIVITY_UNSURE] / all_ns *
+                                          (double)(counted->run_ns + counted->queue_ns);
+    double share = CLAMP(polled_share, least_ns / (double)counted->asleep_ns,
+                         most_ns / (double)counted->asleep_ns);
+
+    return CLAMP(share, 0, 1);
+}
+
+static double active_share_of_sleep(const struct sleep_model *model, double active_share_of_cpu)
+{
+    double active_ns = (double)active_sleep_ns(model);
+    double share = active_ns / (active_ns + (double)model->asleep_ns[ACTIVITY_IDLE]);
+
+    if (!model->counted.asleep_ns || !state_mix_weight_ns(&model->idle) ||
+        !state_mix_weight_ns(&model->active))
+        return share;
+    return bound_by_count(model, share, active_share_of_cpu);
+}
+
+/* Weights are rounded to whole parts with one random threshold, which is unbiased. */
+static void divide(const struct state_mix *mix, uint64_t ns, unsigned most_parts,
+                   sleep_handler *handler, void *context)
+{
+    uint64_t whole_ns = state_mix_weight_ns(mix), before_ns = 0, given = 0;
+    bool rounds = most_parts && mix->sightings && mix->sightings->len > most_parts;
+    uint64_t parts = rounds ? most_parts : whole_ns;
+    double threshold = rounds ? g_random_double() : 0;
+
+    STATE_MIX_FOREACH (each, mix) {
+        uint64_t upto = before_ns += each->weight_ns;
+
+        if (rounds)
+            upto = MIN((uint64_t)((double)before_ns / (double)whole_ns * most_parts + threshold),
+                       parts);
+        if (upto > given)
+            handler(context, each, take_share(&ns, upto - given, parts - given));
+        given = upto;
+    }
+}
+
+void sleep_model_divide(const struct sleep_model *model, struct sleep_division division,
+                        sleep_handler *handler, void *context)
+{
+    double share = active_share_of_sleep(model, division.active_share_of_cpu);
+    uint64_t active_ns = share < 1 ? (uint64_t)((double)division.ns * share) : division.ns;
+
+    divide(&model->active, active_ns, division.most_parts, handler, context);
+    divide(&model->idle, division.ns - active_ns, division.most_parts, handler, context);
+}
+
+void sleep_model_close_period(struct sleep_model *model)
+{
+    model->is_stale = model->idle.is_stale = model->active.is_stale = true;
+    model->counted = (struct counted_time){0};
+    for (enum activity_class each = 0; each < ACTIVITY_COUNT; each++)
+        model->ready_ns[each] *= RECENCY;
+}
+
+void sleep_model_mark(const struct sleep_model *model, GHashTable *in_use)
+{
+    state_mix_mark(&model->idle, in_use);
+    state_mix_mark(&model->active, in_use);
+}

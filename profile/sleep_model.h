@@ -1,0 +1,49 @@
+/*
+ * Divides time asleep by the polls that found a backend asleep.
+ *
+ * Polls disturb short sleeps, and tell little of backends that move in a convoy. But from version
+ * 14 a backend counts the time for which its state is `active`. That, less the part in which it ran
+ * or queued, is its sleep inside statements, so the polls need only divide each side of that line.
+ */
+#pragma once
+
+#include "profile/state_mix.h"
+
+/* What a backend's counters say of the time between two polls. */
+struct counted_time {
+    uint64_t active_ns, run_ns, queue_ns, asleep_ns;
+};
+
+struct sleep_model {
+    struct state_mix idle, active;
+    double ready_ns[ACTIVITY_COUNT]; /* the recent weight of polls that found it ready to run */
+
+    /* Of this period, or if `is_stale` of the last that had a sleep. */
+    uint64_t asleep_ns[ACTIVITY_COUNT];
+    bool is_stale;
+
+    struct counted_time counted; /* of this period */
+};
+
+typedef void sleep_handler(void *context, const struct sighting *sighting, uint64_t ns);
+
+void sleep_model_clear(struct sleep_model *model);
+void sleep_model_add_sleep(struct sleep_model *model, const struct sighting *sighting);
+void sleep_model_add_ready(struct sleep_model *model, const struct sighting *sighting);
+void sleep_model_add_counted(struct sleep_model *model, const struct counted_time *counted);
+bool sleep_model_is_empty(const struct sleep_model *model);
+
+struct sleep_division {
+    uint64_t ns;
+    double active_share_of_cpu; /* from CPU samples; NAN to go by the polls */
+    unsigned most_parts;        /* on each side, drawn at random; zero for no limit */
+};
+
+/* Hands over every part. The model must not be empty. */
+void sleep_model_divide(const struct sleep_model *model, struct sleep_division division,
+                        sleep_handler *handler, void *context);
+
+void sleep_model_close_period(struct sleep_model *model);
+
+/* Adds the statements that it refers to. */
+void sleep_model_mark(const struct sleep_model *model, GHashTable *in_use);

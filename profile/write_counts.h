@@ -1,0 +1,21 @@
+/*
+ * Corrects the windows' counts of writes and flushes. The kernel counts a lasting backend's writes,
+ * so the windows need only say which calls they are. Where commits share flushes, a few windows
+ * tell poorly how many there are, but each follows one write of WAL.
+ */
+#pragma once
+
+#include "profile/period.h"
+
+struct write_counts {
+    uint64_t owed_writes, owed_transactions; /* of periods whose writes no window has explained */
+
+    /* Of the clients in recent windows. */
+    double transactions, flushes, other_writes;
+    double flush_variance, other_variance;
+};
+
+void write_counts_add_window(struct write_counts *counts, const struct period *window);
+
+/* `period` has the polled counts, and the calls that the windows estimate. */
+void write_counts_correct(struct write_counts *counts, struct period *period);
