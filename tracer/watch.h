@@ -52,6 +52,7 @@ struct framing {
 
 /* What the bpf engine knows, so that it can skip reads of the backend's memory. */
 struct read_hints {
+    __u64 deferred_text; /* the address of a statement to emit when the call returns */
     struct framing framing;
     __u32 client_wait_event; /* of the call after CLIENT_RECV_EMPTY; zero until seen */
     __s32 client_wait_nr;

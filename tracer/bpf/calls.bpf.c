@@ -178,7 +178,6 @@ int BPF_PROG(on_enter, struct pt_regs *regs)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct watch *watch = server_process(task);
-    __u64 statement_start;
 
     if (!watch || !join_window(watch, task))
         return 0;
@@ -187,12 +186,8 @@ int BPF_PROG(on_enter, struct pt_regs *regs)
         watch->asleep_ns = asleep_ns(task, &watch->event.enter);
     else if (watch->place == PLACE_IN_CALL) /* the kernel skipped our program for the last exit */
         miss_call(watch);
-    statement_start = watch->statement_start;
     begin_call(watch, task, regs);
     sample_tuples(watch, task, kind_of(watch->event.nr));
-    /* Copying a statement's text is no part of the call, just as it is not where recv gives it. */
-    if (watch->statement_start != statement_start)
-        watch->event.enter.time_ns = bpf_ktime_get_ns();
     return 0;
 }
 
@@ -271,6 +266,7 @@ int BPF_PROG(on_exit, struct pt_regs *regs, long result)
         end_call(watch, task);
     }
     watch->event.result = result;
+    emit_deferred_statement(watch);
     if (fold_call(watch, kind_of(watch->event.nr)))
         leave_call(watch);
     else

@@ -64,10 +64,24 @@ static __always_inline void emit_identity(struct watch *watch, const struct pg_l
     watch->identified = 1;
 }
 
-static __always_inline void emit_statement(struct watch *watch, __u64 text)
+/*
+ * A fast statement's first call sends its reply. Copying the text after that call keeps the cost
+ * out of `network` and out of the latency, both of which a window is there to measure.
+ */
+static __always_inline void emit_statement(struct watch *watch, __u64 text, enum call_kind kind)
 {
     flush_fold(watch);
-    emit_text(watch, EVENT_STATEMENT, text);
+    if (is_windowed && kind == CALL_SEND)
+        watch->hints.deferred_text = text;
+    else
+        emit_text(watch, EVENT_STATEMENT, text);
+}
+
+static __always_inline void emit_deferred_statement(struct watch *watch)
+{
+    if (watch->hints.deferred_text)
+        emit_text(watch, EVENT_STATEMENT, watch->hints.deferred_text);
+    watch->hints.deferred_text = 0;
 }
 
 /* The status in the ReadyForQuery that ends what is being sent; zero if something else does. */
@@ -132,7 +146,7 @@ static __always_inline void read_state(struct watch *watch, const struct pg_layo
     if (!needs.statement)
         watch->hints.statement_start_is_stale = 1;
     else if ((text = locate_new_activity_text(NULL, watch, layout, statement_start)))
-        emit_statement(watch, text);
+        emit_statement(watch, text, kind);
 }
 
 /*
