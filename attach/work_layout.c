@@ -272,6 +272,7 @@ void build_find_work(struct server *server)
         .send_pointer = live_address(build, found.send_pointer),
         .table_bytes = offsets.table_bytes,
         .table_buffers_offset = offsets.table_buffers,
+        .writes_each_page = server->major < 16,
         .relation_kind = offsets.relation_kind == OFFSET_ABSENT ? 0 : offsets.relation_kind,
     };
     if (server->layout.status_activity_offset && offsets.status_query_id != OFFSET_ABSENT)

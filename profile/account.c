@@ -14,6 +14,7 @@ struct mark {
 
 /* The first two are the group's and the backend's, which keep histograms and files. */
 #define WIDE_TALLIES 2
+#define OWN_TALLY 1
 #define STATEMENT_TALLY 3
 
 struct targets {
@@ -384,8 +385,11 @@ void account_calls(struct account *account, const struct finished_call *const *c
     for (unsigned i = 0; i < count; i++)
         add_call(&sum, calls[i]);
     for (unsigned i = 0; i < targets.count; i++) {
-        struct item *item = tally_item(targets.at[i], ITEM_CALL, calls[0]->step.call, 0);
+        struct item *item;
 
+        if (i == OWN_TALLY && account->aggregates->is_window)
+            continue;
+        item = tally_item(targets.at[i], ITEM_CALL, calls[0]->step.call, 0);
         item_merge(item, &sum);
         if (calls[0]->step.row == ROW_WAL_SYNC)
             targets.at[i]->counts[COUNT_FLUSHES] += count;

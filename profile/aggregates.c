@@ -1,5 +1,6 @@
 #include "profile/aggregates.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -39,6 +40,7 @@ struct aggregates *aggregates_new(bool keep_every_transaction)
 
     open_period(aggregates);
     aggregates->serving_by_identity = g_hash_table_new(NULL, NULL);
+    aggregates->active_share_of_queue = NAN;
     aggregates->files = files_new();
     aggregates->statements =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)statement_unref);
@@ -92,7 +94,7 @@ void aggregates_start_over(struct aggregates *aggregates)
     period_free(aggregates->period);
     open_period(aggregates);
     aggregates->backends_seen = aggregates->transactions = aggregates->flushes = 0;
-    aggregates->first_ns = aggregates->last_ns = 0;
+    aggregates->first_ns = aggregates->last_ns = aggregates->idle_queue_ns = 0;
     memset(aggregates->recent_flushes, 0, sizeof aggregates->recent_flushes);
 }
 

@@ -23,10 +23,14 @@ struct aggregates {
     uint64_t generation;   /* rises whenever pointers to its entries become invalid */
     /* Short sleeps as the polls divide them, which windows will do better. NULL without windows. */
     struct period *short_sleeps;
+    /* Of the backends' queueing in recent windows, the share in statements; NAN if unknown. */
+    double active_share_of_queue;
+    bool is_window; /* so a backend's own entry needs only its time and its counts */
     size_t fold_at; /* entries */
 
     /* Since the start of the run. */
     uint64_t backends_seen, transactions, calls, flushes;
+    uint64_t idle_queue_ns;     /* that traced backends have queued in calls to their clients */
     uint64_t first_ns, last_ns; /* the span in which any backend was watched */
     bool saw_tls;
     bool has_background; /* work with no client has started the run, or prolonged it */

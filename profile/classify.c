@@ -77,6 +77,23 @@ struct wait classify_wait(const char *name)
                          strcmp(name, CLIENT_READ) == 0, matches(HELPER_IDLE_WAITS, name)};
 }
 
+const struct wait *classify_interned_wait(const char *name)
+{
+    const guint most_waits = 4096;
+    static _Thread_local GHashTable *waits;
+    struct wait *wait;
+
+    if (!waits)
+        waits = g_hash_table_new(NULL, NULL);
+    wait = g_hash_table_lookup(waits, name);
+    if (name && !wait && g_hash_table_size(waits) < most_waits) {
+        wait = g_new(struct wait, 1);
+        *wait = classify_wait(name);
+        g_hash_table_insert(waits, (void *)name, wait);
+    }
+    return wait;
+}
+
 static enum row row_of_io(const struct call_facts *call, enum call_kind kind)
 {
     enum file_class file_class =

@@ -15,6 +15,9 @@ struct wait {
 /* `name` is from server_wait_name. */
 struct wait classify_wait(const char *name);
 
+/* The same, from a cache. NULL once that is full, which no real server makes it. */
+const struct wait *classify_interned_wait(const char *name);
+
 struct call_facts {
     const struct event *event;
     struct descriptor descriptor;

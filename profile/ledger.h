@@ -19,6 +19,7 @@ struct process_facts {
     /* May be NULL. */
     bool (*describe_relation)(const void *server, pid_t pid, uint32_t oid, struct pg_relation *out);
     const void *server;
+    bool counts_page_writes; /* as pg_work_layout.writes_each_page */
     bool is_foreign; /* not a postmaster's child, so it has no start-up stage and no wait events */
     bool is_polled;  /* its events are those of tracer/poll_event.h */
     bool in_window;  /* its events are those of one window */

@@ -39,6 +39,7 @@ enum entry_metric {
     METRIC_POOLED_NS, /* clients: the time of their statements that are listed under no identity */
     METRIC_CUT_SAMPLES, /* a statement: its samples whose stacks were cut */
     METRIC_WRITE_CALLS, /* polled clients: of all the write calls, as the kernel counts them */
+    METRIC_PAGE_WRITES, /* of those, the ones of relations, where the server counts them too */
     ENTRY_METRIC_COUNT,
 };
 

@@ -139,10 +139,11 @@ static void settle_sleep(struct polled_process *process, uint64_t ns,
                          const struct sleep_model *wanted, sleep_handler *handler)
 {
     const struct sleep_model *model = ns ? model_for(process, wanted) : NULL;
-    struct sleep_division division = {ns, NAN, MOST_PARTS_OF_A_CROWD};
+    bool is_own = model == &process->asleep || model == &process->napping;
+    struct sleep_division division = {
+        ns, is_own ? running_model_active_share(&process->running) : NAN,
+        process->account.aggregates->active_share_of_queue, is_own ? 0 : MOST_PARTS_OF_A_CROWD};
 
-    if (model == &process->asleep || model == &process->napping)
-        division = (struct sleep_division){ns, running_model_active_share(&process->running), 0};
     if (model)
         sleep_model_divide(model, division, handler, process);
     else
@@ -204,9 +205,12 @@ static void add_counters(struct polled_process *process, const struct poll_event
                   poll->event.context_switches - last->event.context_switches);
     if (!account->backend)
         return;
-    if (last->write_calls != UNKNOWN_WRITE_CALLS && poll->write_calls != UNKNOWN_WRITE_CALLS)
+    if (last->write_calls != UNKNOWN_WRITE_CALLS && poll->write_calls != UNKNOWN_WRITE_CALLS) {
         entry_add_metric(account_group(account), METRIC_WRITE_CALLS,
                          rise(last->write_calls, poll->write_calls));
+        entry_add_metric(account_group(account), METRIC_PAGE_WRITES,
+                         rise(last->page_writes, poll->page_writes));
+    }
     account_count(account, COUNT_WAL_BYTES, rise(old_wal->bytes, wal->bytes));
     account_count(account, COUNT_WAL_RECORDS, rise(old_wal->records, wal->records));
     account_count(account, COUNT_FULL_PAGE_IMAGES,

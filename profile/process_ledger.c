@@ -85,7 +85,7 @@ struct process_ledger *process_ledger_new(struct aggregates *aggregates, pid_t p
 
     process->facts = *facts;
     process->calls = calls;
-    process->waits = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    process->waits = g_hash_table_new(NULL, NULL);
     descriptors_init(&process->descriptors, aggregates->files);
     account_init(&process->account, aggregates, pid,
                  facts->helper_type ? NULL : identity_of(facts->identity), facts->helper_type);
@@ -100,7 +100,7 @@ static const struct wait *find_wait(struct process_ledger *process, uint32_t id)
     enum {
         MOST_WAITS = 1024
     }; /* a real server has a few hundred */
-    struct wait *wait;
+    const struct wait *wait;
 
     if (!id || process->facts.is_foreign)
         return NULL;
@@ -108,9 +108,8 @@ static const struct wait *find_wait(struct process_ledger *process, uint32_t id)
         return process->latest_wait;
     wait = g_hash_table_lookup(process->waits, GUINT_TO_POINTER(id));
     if (!wait && g_hash_table_size(process->waits) < MOST_WAITS) {
-        wait = g_new(struct wait, 1);
-        *wait = classify_wait(process->facts.wait_name(process->facts.server, id));
-        g_hash_table_insert(process->waits, GUINT_TO_POINTER(id), wait);
+        wait = classify_interned_wait(process->facts.wait_name(process->facts.server, id));
+        g_hash_table_insert(process->waits, GUINT_TO_POINTER(id), (void *)wait);
     }
     process->latest_wait_id = id;
     return process->latest_wait = wait;
@@ -279,6 +278,9 @@ static void charge_call(struct process_ledger *process, const struct call_facts 
     else if (row == ROW_OTHER)
         span.detail = call_name(event->nr);
     account_charge(&process->account, &span);
+    if (span.queue_ns && process->account.backend &&
+        (row == ROW_IDLE || row == ROW_CLIENT || row == ROW_NETWORK))
+        process->account.aggregates->idle_queue_ns += span.queue_ns;
     if (row == ROW_IDLE && call->wait && call->wait->for_client) {
         struct client_wait *wait = &process->client_wait;
 
@@ -328,8 +330,12 @@ static inline void describe_call(const struct process_ledger *process,
 
 static inline void note_page_write(struct process_ledger *process, const struct finished_call *call)
 {
-    if (call->step.row == ROW_DATA_WRITE && call->file && call->file->file_class == FILE_RELATION)
-        transactions_write_page(&process->transactions);
+    if (call->step.row != ROW_DATA_WRITE || !call->file || call->file->file_class != FILE_RELATION)
+        return;
+    transactions_write_page(&process->transactions);
+    if (process->facts.in_window && process->facts.counts_page_writes &&
+        call_kind_of(call_number(call->step.call)) == CALL_WRITE)
+        entry_add_metric(account_group(&process->account), METRIC_PAGE_WRITES, 1);
 }
 
 /* A window makes up for its unfinished calls by doubling those that its start cuts. */

@@ -7,25 +7,9 @@
 #include "profile/statement_text.h"
 #include "tracer/calls.h"
 
-/* By interned name, so there are few. */
 static const struct wait *find_wait(const struct process_facts *facts, uint32_t id)
 {
-    enum {
-        MOST_WAITS = 4096
-    };
-    static _Thread_local GHashTable *waits;
-    const char *name = id ? facts->wait_name(facts->server, id) : NULL;
-    struct wait *wait;
-
-    if (!waits)
-        waits = g_hash_table_new(NULL, NULL);
-    wait = g_hash_table_lookup(waits, name);
-    if (name && !wait && g_hash_table_size(waits) < MOST_WAITS) {
-        wait = g_new(struct wait, 1);
-        *wait = classify_wait(name);
-        g_hash_table_insert(waits, (void *)name, wait);
-    }
-    return wait;
+    return id ? classify_interned_wait(facts->wait_name(facts->server, id)) : NULL;
 }
 
 static struct statement *statement_of(struct aggregates *aggregates, const struct poll_event *poll)

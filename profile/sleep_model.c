@@ -43,9 +43,14 @@ bool sleep_model_is_empty(const struct sleep_model *model)
     return !active_sleep_ns(model) && !model->asleep_ns[ACTIVITY_IDLE];
 }
 
+static double known_or(double share, double fallback)
+{
+    return isnan(share) ? fallback : share;
+}
+
 /* Where the server may have left time out of its count, that count gives only a range. */
 static double bound_by_count(const struct sleep_model *model, double polled_share,
-                             double active_share_of_cpu)
+                             const struct sleep_division *division)
 {
     const struct counted_time *counted = &model->counted;
     const double *ready_ns = model->ready_ns;
@@ -53,8 +58,9 @@ static double bound_by_count(const struct sleep_model *model, double polled_shar
         fmax(ready_ns[ACTIVITY_IDLE] + ready_ns[ACTIVITY_COUNTED] + ready_ns[ACTIVITY_UNSURE], 1);
     double active_share = (ready_ns[ACTIVITY_COUNTED] + ready_ns[ACTIVITY_UNSURE]) / all_ns;
     double least_ns =
-        (double)counted->active_ns - active_share * (double)counted->queue_ns -
-        (isnan(active_share_of_cpu) ? active_share : active_share_of_cpu) * (double)counted->run_ns;
+        (double)counted->active_ns -
+        known_or(division->active_share_of_cpu, active_share) * (double)counted->run_ns -
+        known_or(division->active_share_of_queue, active_share) * (double)counted->queue_ns;
     double most_ns = model->asleep_ns[ACTIVITY_UNSURE]
                          ? INFINITY
                          : least_ns + ready_ns[ACTIVITY_UNSURE] / all_ns *
@@ -65,7 +71,8 @@ static double bound_by_count(const struct sleep_model *model, double polled_shar
     return CLAMP(share, 0, 1);
 }
 
-static double active_share_of_sleep(const struct sleep_model *model, double active_share_of_cpu)
+static double active_share_of_sleep(const struct sleep_model *model,
+                                    const struct sleep_division *division)
 {
     double active_ns = (double)active_sleep_ns(model);
     double share = active_ns / (active_ns + (double)model->asleep_ns[ACTIVITY_IDLE]);
@@ -73,7 +80,7 @@ static double active_share_of_sleep(const struct sleep_model *model, double acti
     if (!model->counted.asleep_ns || !state_mix_weight_ns(&model->idle) ||
         !state_mix_weight_ns(&model->active))
         return share;
-    return bound_by_count(model, share, active_share_of_cpu);
+    return bound_by_count(model, share, division);
 }
 
 /* Weights are rounded to whole parts with one random threshold, which is unbiased. */
@@ -100,7 +107,7 @@ static void divide(const struct state_mix *mix, uint64_t ns, unsigned most_parts
 void sleep_model_divide(const struct sleep_model *model, struct sleep_division division,
                         sleep_handler *handler, void *context)
 {
-    double share = active_share_of_sleep(model, division.active_share_of_cpu);
+    double share = active_share_of_sleep(model, &division);
     uint64_t active_ns = share < 1 ? (uint64_t)((double)division.ns * share) : division.ns;
 
     divide(&model->active, active_ns, division.most_parts, handler, context);

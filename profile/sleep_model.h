@@ -35,8 +35,9 @@ bool sleep_model_is_empty(const struct sleep_model *model);
 
 struct sleep_division {
     uint64_t ns;
-    double active_share_of_cpu; /* from CPU samples; NAN to go by the polls */
-    unsigned most_parts;        /* on each side, drawn at random; zero for no limit */
+    /* The shares that were in statements, by CPU samples and by windows; NAN to go by the polls. */
+    double active_share_of_cpu, active_share_of_queue;
+    unsigned most_parts; /* on each side, drawn at random; zero for no limit */
 };
 
 /* Hands over every part. The model must not be empty. */

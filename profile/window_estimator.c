@@ -41,12 +41,15 @@ void window_estimator_free(struct window_estimator *estimator)
     g_free(estimator);
 }
 
-void window_estimator_add(struct window_estimator *estimator, const struct period *window)
+void window_estimator_add(struct window_estimator *estimator, struct period *window)
 {
     write_counts_add_window(&estimator->writes, window);
-    if (!estimator->fresh)
-        estimator->fresh = period_new(true);
-    period_merge(estimator->fresh, window);
+    if (estimator->fresh) {
+        period_merge(estimator->fresh, window);
+        period_free(window);
+    } else {
+        estimator->fresh = window;
+    }
 }
 
 static const char *own_name(void *period, const char *name)

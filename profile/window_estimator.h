@@ -18,8 +18,8 @@ struct window_estimator;
 struct window_estimator *window_estimator_new(uint64_t start_ns);
 void window_estimator_free(struct window_estimator *estimator);
 
-/* Takes all that was traced in one window. */
-void window_estimator_add(struct window_estimator *estimator, const struct period *window);
+/* Takes over all that was traced in one window. */
+void window_estimator_add(struct window_estimator *estimator, struct period *window);
 
 /* Adds the estimates, and the time of `short_sleeps`, to a period that has just been closed. */
 void window_estimator_complete(struct window_estimator *estimator, struct period *period,

@@ -38,7 +38,8 @@ void write_counts_add_window(struct write_counts *counts, const struct period *w
 {
     double transactions = (double)period_count_clients(window, COUNT_TRANSACTIONS);
     double flushes = (double)period_count_clients(window, COUNT_FLUSHES);
-    double others = fmax((double)count_writes(window) - flushes, 0);
+    double pages = (double)period_sum(window, ENTRY_CLIENTS, METRIC_PAGE_WRITES);
+    double others = fmax((double)count_writes(window) - flushes - pages, 0);
 
     if (!(transactions > 0))
         return;
@@ -80,7 +81,8 @@ static void correct_flushes(const struct write_counts *counts, struct period *pe
     double by_windows = (double)period_count_clients(period, COUNT_FLUSHES);
     double growth = (double)counts->owed_transactions / fmax(counts->transactions, 1);
     double usual = counts->flushes * growth;
-    double by_writes = (double)counts->owed_writes - counts->other_writes * growth;
+    double by_writes =
+        (double)counts->owed_writes - (double)counts->owed_pages - counts->other_writes * growth;
     double trust =
         counts->flush_variance / fmax(counts->flush_variance + counts->other_variance, 1);
     struct scale scale;
@@ -103,6 +105,7 @@ void write_counts_correct(struct write_counts *counts, struct period *period)
     if (period->counts[PERIOD_BRIEF_TRANSACTIONS] * 100 > transactions)
         return;
     counts->owed_writes += period_sum(period, ENTRY_CLIENTS, METRIC_WRITE_CALLS);
+    counts->owed_pages += period_sum(period, ENTRY_CLIENTS, METRIC_PAGE_WRITES);
     counts->owed_transactions += transactions;
     if (!estimated && counts->owed_writes)
         return;
@@ -111,5 +114,5 @@ void write_counts_correct(struct write_counts *counts, struct period *period)
                       scale_by((double)counts->owed_writes / (double)estimated));
         correct_flushes(counts, period);
     }
-    counts->owed_writes = counts->owed_transactions = 0;
+    counts->owed_writes = counts->owed_pages = counts->owed_transactions = 0;
 }

@@ -8,9 +8,10 @@
 #include "profile/period.h"
 
 struct write_counts {
-    uint64_t owed_writes, owed_transactions; /* of periods whose writes no window has explained */
+    /* Of the periods whose writes no window has explained yet. */
+    uint64_t owed_writes, owed_pages, owed_transactions;
 
-    /* Of the clients in recent windows. */
+    /* Of the clients in recent windows. The other writes are those that no counter tells apart. */
     double transactions, flushes, other_writes;
     double flush_variance, other_variance;
 };

@@ -204,6 +204,7 @@ struct process_facts process_table_facts(const struct process_table *table, int 
         .wait_name = name_wait,
         .describe_relation = describe_relation,
         .server = server,
+        .counts_page_writes = server->layout.work.writes_each_page,
         .is_polled = table->engine->ops->is_polled,
     };
 }

@@ -26,7 +26,8 @@ struct windows {
     struct window_estimator *estimator;
     struct aggregates *aggregates, *polled;
     uint64_t supervisor_cpu_ns, lost;
-    uint64_t requested_ns; /* the length of a window that is wanted at once, or zero */
+    double queue_ns, idle_queue_ns; /* of the backends in recent windows */
+    uint64_t requested_ns;          /* the length of a window that is wanted at once, or zero */
 
     /* Of the open window. */
     struct ledger *ledger; /* NULL for none */
@@ -69,6 +70,7 @@ void windows_start(struct windows *windows, double allowance, struct aggregates 
     windows->schedule = window_schedule_new(allowance, clock_now_ns());
     windows->estimator = window_estimator_new(clock_now_ns());
     windows->aggregates = aggregates_new_like(polled);
+    windows->aggregates->is_window = true;
     windows->lost = windows->bpf->ops->lost(windows->bpf);
     windows->polled = polled;
     polled->short_sleeps = period_new(true);
@@ -134,6 +136,20 @@ static void open_window(struct windows *windows, bool follows_forks)
     windows->requested_ns = 0;
 }
 
+/* Polls come more readily when the run queue is short, so windows divide its time better. */
+static void note_queueing(struct windows *windows, const struct period *period)
+{
+    const double recency = 0.8;
+
+    windows->queue_ns *= recency;
+    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
+        windows->queue_ns += (double)clients->tally.row_ns[ROW_CPU_QUEUE];
+    windows->idle_queue_ns =
+        recency * windows->idle_queue_ns + (double)windows->aggregates->idle_queue_ns;
+    if (windows->queue_ns > NS_PER_MS)
+        windows->polled->active_share_of_queue = 1 - windows->idle_queue_ns / windows->queue_ns;
+}
+
 /* One that lost events would have too few calls for its transactions, so it is not used. */
 static void close_window(struct windows *windows, const struct window *window)
 {
@@ -144,6 +160,7 @@ static void close_window(struct windows *windows, const struct window *window)
     period = ledger_close_period(windows->ledger, window->start_ns, window->end_ns);
     g_clear_pointer(&windows->ledger, ledger_free);
     g_hash_table_remove_all(windows->traced);
+    note_queueing(windows, period);
     aggregates_start_over(windows->aggregates);
     windows->aggregates->closing = false;
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
@@ -155,7 +172,7 @@ static void close_window(struct windows *windows, const struct window *window)
     period->counts[PERIOD_TRACED_NS] = window->end_ns - window->start_ns;
     period->counts[PERIOD_TRACED_CALLS] = windows->events;
     if (!window->error && (lost - windows->lost) * 100 <= windows->events)
-        window_estimator_add(windows->estimator, period);
+        window_estimator_add(windows->estimator, g_steal_pointer(&period));
     windows->events += lost - windows->lost;
     windows->lost = lost;
     windows->supervisor_cpu_ns += window->cpu_ns;

@@ -323,6 +323,7 @@ bool peek_running_state(struct watch *watch, const struct pg_layout *layout,
     read_backend_state(&reader, watch, layout, &needs);
     if (!(watch->event.state.flags & STATE_UNREADABLE))
         decode_work_counters(watch, &work, clock_now_ns());
+    activity->buffers_written = work.buffers[3];
     activity->changes = changes;
     activity->start = start.activity;
     activity->state_start = start.state;

@@ -60,6 +60,7 @@ struct activity {
     uint32_t state;               /* zero if unknown */
     int64_t start, state_start;   /* timestamps */
     int64_t active_us; /* in finished statements, since its statistics were last flushed */
+    uint64_t buffers_written;
     char text[EVENT_MAX_TEXT_BYTES];
 };
 

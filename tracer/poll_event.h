@@ -40,6 +40,7 @@ struct poll_event {
     uint64_t run_ns; /* cumulative, as are these two */
     uint64_t user_ticks, kernel_ticks;
     uint64_t write_calls;       /* cumulative too, but read only for a period's last poll */
+    uint64_t page_writes;       /* of those; zero unless pg_work_layout.writes_each_page */
     uint64_t xact_start_ns;     /* zero if unknown, as until a second poll has found it open */
     uint64_t activity_start_ns; /* of the latest statement; zero if unknown */
     const char *activity;       /* its raw text; NULL if that changed under the read */

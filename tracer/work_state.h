@@ -24,7 +24,7 @@
 #define WALK_ARRAY_ENTRIES_OFFSET 16 /* in a TabStatusArray */
 
 struct work_variables {
-    __u64 buffers[3]; /* the start of a BufferUsage */
+    __u64 buffers[4]; /* the start of a BufferUsage */
     __u64 query_id;
     __u32 subtransaction_id;
 };

@@ -78,7 +78,7 @@ static void scaling_a_histogram_keeps_its_count_and_its_shape(void **state G_GNU
 static void add_window(struct window_estimator *estimator, struct mock_server *server,
                        uint64_t end_ns)
 {
-    g_autoptr(Period) window = NULL;
+    struct period *window;
 
     mock_queries(&server->backend, "insert a|insert a|insert a");
     window = mock_close_period(server, end_ns);

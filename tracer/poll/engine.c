@@ -193,6 +193,8 @@ static void read_writes(struct process *process)
     if (!process_read_io(subject->last.event.pid, &io))
         return;
     subject->last.write_calls = io.write_calls;
+    if (subject->activity && subject->layout->work.writes_each_page)
+        subject->last.page_writes = subject->activity->buffers_written;
     process->last_writes =
         (struct writes_reading){io.write_calls, subject->last.event.state.next_xact_id};
     if (!process->first_writes.xact_id)

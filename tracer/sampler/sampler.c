@@ -277,8 +277,8 @@ static unsigned add_kernel_frames(struct frame_set *set, const struct raw_sample
 /* The architecture's wrapper is the outermost, but a tail call can take its frame away. */
 static int call_of_kernel_frames(const struct frame *const *frames, unsigned depth)
 {
-    static const char *const prefixes[] = {"__x64_sys_", "__arm64_sys_", "__se_sys_", "__do_sys_", "__sys_",
-                                           "ksys_"};
+    static const char *const prefixes[] = {"__x64_sys_", "__arm64_sys_", "__se_sys_",
+                                           "__do_sys_",  "__sys_",       "ksys_"};
 
     while (depth-- > 0)
         for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
