@@ -8,7 +8,7 @@
 #define RECENCY 0.95 /* what is kept of the earlier windows at each new one */
 
 /* Past this, other writes or unread ones are as likely as a change in flushes. */
-#define MOST_FLUSH_CORRECTION 2
+#define MOST_FLUSH_CORRECTION 4
 
 static bool is_of_kind(const struct item *call, enum call_kind kind)
 {
