@@ -94,7 +94,8 @@ void aggregates_start_over(struct aggregates *aggregates)
     period_free(aggregates->period);
     open_period(aggregates);
     aggregates->backends_seen = aggregates->transactions = aggregates->flushes = 0;
-    aggregates->first_ns = aggregates->last_ns = aggregates->idle_queue_ns = 0;
+    aggregates->first_ns = aggregates->last_ns = 0;
+    aggregates->idle_queue_ns = aggregates->other_writes = 0;
     memset(aggregates->recent_flushes, 0, sizeof aggregates->recent_flushes);
 }
 

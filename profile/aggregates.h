@@ -31,6 +31,7 @@ struct aggregates {
     /* Since the start of the run. */
     uint64_t backends_seen, transactions, calls, flushes;
     uint64_t idle_queue_ns;     /* that traced backends have queued in calls to their clients */
+    uint64_t other_writes;      /* by backends in a window: see profile/write_counts.h */
     uint64_t first_ns, last_ns; /* the span in which any backend was watched */
     bool saw_tls;
     bool has_background; /* work with no client has started the run, or prolonged it */

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 
 /* A backend that has been in one statement, or after it, for this long is not like the rest. */
-#define STUCK_AFTER_NS (200 * NS_PER_MS)
+#define LONG_STATE_NS (200 * NS_PER_MS)
 
 static void free_crowd(void *crowd)
 {
@@ -31,10 +31,10 @@ struct crowd *crowds_add(GHashTable *crowds, const struct identity *identity)
     return crowd;
 }
 
-static bool is_stuck(const struct poll_event *poll)
+static bool stands_apart(const struct poll_event *poll)
 {
     return poll->activity_start_ns &&
-           poll->activity_start_ns + STUCK_AFTER_NS < poll->event.exit.time_ns;
+           poll->activity_start_ns + LONG_STATE_NS < poll->event.exit.time_ns;
 }
 
 /* A follow-up counts whatever it finds, or only the load's fast moments would be measured. */
@@ -42,11 +42,11 @@ bool crowd_takes_span(const struct poll_event *before, const struct poll_event *
 {
     bool has_turned_over = poll_has_turned_over(before->event.state.next_xact_id, poll);
 
-    if (!poll->crowd.weight_ns || is_stuck(before))
+    if (!poll->crowd.weight_ns || stands_apart(before))
         return false;
     if (poll->event.type == EVENT_EXIT)
         return has_turned_over;
-    return !is_stuck(poll) && (has_turned_over || poll->crowd.is_follow_up);
+    return !stands_apart(poll) && (has_turned_over || poll->crowd.is_follow_up);
 }
 
 static gboolean close_period(void *id G_GNUC_UNUSED, void *data, void *context G_GNUC_UNUSED)

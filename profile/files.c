@@ -174,3 +174,10 @@ enum file_class file_class_named(const char *name)
             return file_class;
     return FILE_OTHER;
 }
+
+bool file_is_temporary_relation(const struct file *file)
+{
+    const char *slash = strrchr(file->name, '/');
+
+    return slash && slash[1] == 't';
+}

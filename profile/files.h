@@ -49,3 +49,6 @@ const char *file_class_name(enum file_class file_class);
 
 /* FILE_OTHER for an unknown name. */
 enum file_class file_class_named(const char *name);
+
+/* Whether a FILE_RELATION belongs to a temporary table, and so has no shared buffers. */
+bool file_is_temporary_relation(const struct file *file);

@@ -158,7 +158,7 @@ static void settle_sleep(struct polled_process *process, uint64_t ns,
 static bool is_never_asleep(const struct polled_process *process)
 {
     return process->running.polls.sightings && sleep_model_is_empty(&process->asleep) &&
-           sleep_model_is_empty(&process->napping) && !(process->crowd_ns && crowd_sleeps(process));
+           sleep_model_is_empty(&process->napping) && !crowd_sleeps(process);
 }
 
 /* The counters can be ahead of the time that has passed, and their excess waits for the next. */
@@ -279,6 +279,13 @@ static bool inform_crowd(struct polled_process *process, const struct poll_event
     return is_first;
 }
 
+/* For its time outside the crowd, should no other poll find it asleep. */
+static void keep_in_reserve(struct polled_process *process, struct sighting sleep)
+{
+    sleep.weight_ns = 1;
+    sleep_model_add_sleep(&process->asleep, &sleep);
+}
+
 static void add_time(struct polled_process *process, const struct poll_event *poll, bool is_sample)
 {
     const struct sighting *state = &process->state;
@@ -286,10 +293,11 @@ static void add_time(struct polled_process *process, const struct poll_event *po
     struct counted_time counted = counted_since(&process->last, poll);
     bool is_nap = has_napped(&process->last, poll, counted.asleep_ns);
     bool in_crowd = process->account.backend && crowd_takes_span(&process->last, poll);
-    bool is_news = in_crowd ? inform_crowd(process, poll, &counted, is_sample || !poll->has_moved)
-                            : is_sample && process->account.backend;
+    bool is_independent = in_crowd
+                              ? inform_crowd(process, poll, &counted, is_sample || !poll->has_moved)
+                              : is_sample && process->account.backend;
 
-    process->account.aggregates->period->counts[PERIOD_STATE_SAMPLES] += is_news;
+    process->account.aggregates->period->counts[PERIOD_STATE_SAMPLES] += is_independent;
     if (!poll->has_moved) {
         charge(process, state->statement,
                (struct span){start_ns, end_ns, .blocked_ns = end_ns - start_ns, .row = state->row,
@@ -301,6 +309,8 @@ static void add_time(struct polled_process *process, const struct poll_event *po
         state_mix_add(&process->running.polls, state);
     if (in_crowd && !(is_nap && has_windows(process))) {
         process->crowd_ns += counted.asleep_ns;
+        if (is_sample && !state->is_running)
+            keep_in_reserve(process, *state);
     } else if (is_nap) {
         process->nap_ns += counted.asleep_ns;
         inform(&process->napping, &counted, is_sample ? state : NULL);
@@ -425,7 +435,7 @@ void polled_process_sample(struct polled_process *process, const struct sample *
         return;
     sighting = sighting_of_sample(sample, &process->descriptors,
                                   process->last.event.state.client_fd, &process->client_wait);
-    sighting.statement = statement ?: process->state.statement;
+    sighting.statement = statement;
     running_model_add_sample(&process->running, &sighting);
 }
 

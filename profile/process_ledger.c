@@ -42,6 +42,7 @@ struct process_ledger {
     /* Of the call in progress, as far as it is charged. */
     uint64_t call_start_ns, call_blocked_ns, call_posted_ns;
     uint32_t page_faults, context_switches;
+    bool has_unflushed_wal; /* in a window */
     struct client_wait client_wait;
     struct descriptors descriptors;
     struct account account;
@@ -328,14 +329,31 @@ static inline void describe_call(const struct process_ledger *process,
     call->is_cut = process->facts.in_window && event->enter.time_ns == event->since_ns;
 }
 
-static inline void note_page_write(struct process_ledger *process, const struct finished_call *call)
+/* Whether neither a flush nor the server's count of buffers written accounts for this write. */
+static bool is_other_write(struct process_ledger *process, const struct finished_call *call)
 {
-    if (call->step.row != ROW_DATA_WRITE || !call->file || call->file->file_class != FILE_RELATION)
+    bool had_unflushed_wal = process->has_unflushed_wal;
+
+    if (call->step.row == ROW_WAL_WRITE) {
+        process->has_unflushed_wal = true;
+        return had_unflushed_wal;
+    }
+    if (call->file && call->file->file_class == FILE_RELATION)
+        return !process->facts.counts_page_writes || file_is_temporary_relation(call->file);
+    /* A new segment's writes are too rare for a window that has them to be typical. */
+    return call->step.row != ROW_WAL_SYNC && call->step.row != ROW_WAL_INIT;
+}
+
+static inline void note_write(struct process_ledger *process, const struct finished_call *call,
+                              int nr)
+{
+    if (call->step.row == ROW_DATA_WRITE && call->file && call->file->file_class == FILE_RELATION)
+        transactions_write_page(&process->transactions);
+    if (!process->facts.in_window || !process->account.backend)
         return;
-    transactions_write_page(&process->transactions);
-    if (process->facts.in_window && process->facts.counts_page_writes &&
-        call_kind_of(call_number(call->step.call)) == CALL_WRITE)
-        entry_add_metric(account_group(&process->account), METRIC_PAGE_WRITES, 1);
+    if (call_kind_of(nr) == CALL_WRITE)
+        process->account.aggregates->other_writes += is_other_write(process, call);
+    process->has_unflushed_wal &= call->step.row != ROW_WAL_SYNC;
 }
 
 /* A window makes up for its unfinished calls by doubling those that its start cuts. */
@@ -373,7 +391,7 @@ static void finish_call(struct process_ledger *process, const struct call_facts 
     if (is_serving(process)) {
         if (row == ROW_WAL_SYNC || row == ROW_WAL_WAIT)
             transactions_await_flush(&process->transactions, event->enter.time_ns);
-        note_page_write(process, &call);
+        note_write(process, &call, event->nr);
         if (event->nr == SYS_rt_sigreturn)
             transactions_signal(&process->transactions);
         if (!process->calls->is_filter)
@@ -413,7 +431,7 @@ static unsigned unfold(struct process_ledger *process, const struct event *fold,
                                                          event->enter.time_ns, event->exit.time_ns);
         each->is_chosen = call_choice_has(process->calls, event->nr);
         each->is_posted = false;
-        note_page_write(process, &each->call);
+        note_write(process, &each->call, event->nr);
         if (each->is_chosen)
             account_add_step(&process->account, &each->call.step);
         descriptors_follow(&process->descriptors, event, facts.descriptor);

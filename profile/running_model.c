@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define RECENCY 0.75
+#define SAMPLE_RECENCY 0.9 /* a period has few */
 #define LEAST_SAMPLES 3
 
 void running_model_clear(struct running_model *model)
@@ -14,14 +15,13 @@ void running_model_clear(struct running_model *model)
 void running_model_add_sample(struct running_model *model, const struct sighting *sample)
 {
     state_mix_add(&model->samples, sample);
+    model->sample_count++;
     model->active_samples += sample->activity != ACTIVITY_IDLE;
 }
 
 double running_model_active_share(const struct running_model *model)
 {
-    uint64_t samples = state_mix_weight_ns(&model->samples);
-
-    return samples < LEAST_SAMPLES ? NAN : (double)model->active_samples / (double)samples;
+    return model->sample_count < LEAST_SAMPLES ? NAN : model->active_samples / model->sample_count;
 }
 
 /* How far to believe a poll that it was in a call: only its kernel time can have been. */
@@ -38,20 +38,38 @@ static double belief_in_calls(const struct running_model *model)
                1);
 }
 
-/* False, having done nothing, if the statement has too few. */
+/* NULL is one whose text was missed. */
+static bool may_be_same(const struct statement *first, const struct statement *second)
+{
+    return !first || !second || first == second;
+}
+
+static bool is_only_statement(const struct running_model *model, const struct statement *statement)
+{
+    STATE_MIX_FOREACH (each, &model->polls)
+        if (!may_be_same(each->statement, statement))
+            return false;
+    return true;
+}
+
+/* False, having done nothing, if the statement has too few, or some may be another's. */
 static bool divide_by_samples(const struct running_model *model, struct statement *statement,
                               uint64_t ns, running_handler *handler, void *context)
 {
+    bool takes_all = is_only_statement(model, statement);
     uint64_t samples = 0;
 
-    STATE_MIX_FOREACH (each, &model->samples)
-        samples += each->statement == statement ? each->weight_ns : 0;
+    STATE_MIX_FOREACH (each, &model->samples) {
+        if (!takes_all && !each->statement)
+            return false;
+        samples += may_be_same(each->statement, statement) ? each->weight_ns : 0;
+    }
     if (samples < LEAST_SAMPLES)
         return false;
     STATE_MIX_FOREACH (each, &model->samples) {
-        if (each->statement != statement)
+        if (!may_be_same(each->statement, statement))
             continue;
-        handler(context, statement, take_share(&ns, each->weight_ns, samples),
+        handler(context, statement ?: each->statement, take_share(&ns, each->weight_ns, samples),
                 (struct span){.row = each->row, .detail = each->detail});
         samples -= each->weight_ns;
     }
@@ -87,7 +105,8 @@ void running_model_close_period(struct running_model *model)
 {
     model->polls.is_stale = true;
     state_mix_clear(&model->samples);
-    model->active_samples = 0;
+    model->sample_count *= SAMPLE_RECENCY;
+    model->active_samples *= SAMPLE_RECENCY;
     model->user_ticks *= RECENCY;
     model->kernel_ticks *= RECENCY;
 }

@@ -10,9 +10,11 @@
 
 struct running_model {
     struct state_mix polls;
-    struct state_mix samples;        /* of this period; each has a weight of one */
-    unsigned active_samples;         /* of those, in a statement */
-    double user_ticks, kernel_ticks; /* recent */
+    struct state_mix samples; /* of this period; each has a weight of one */
+
+    /* Of recent periods. */
+    double sample_count, active_samples;
+    double user_ticks, kernel_ticks;
 };
 
 /* The span has only its row, its wait and its time in the queue. */

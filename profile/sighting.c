@@ -52,20 +52,26 @@ static enum row row_while_asleep(const struct call_facts *call)
     return classify_call(call);
 }
 
-/* PostgreSQL sleeps in these calls only at a wait event. */
+/* PostgreSQL sleeps in these calls only at a wait event, which alone gives their row. */
+static bool is_wait_call(int nr)
+{
+    return call_kind_of(nr) == CALL_POLL || nr == SYS_futex;
+}
+
 static bool is_torn(const struct call_facts *call)
 {
-    int nr = call->event->nr;
-
-    return call->knows_waits && !call->wait && (call_kind_of(nr) == CALL_POLL || nr == SYS_futex);
+    return call->knows_waits && !call->wait && is_wait_call(call->event->nr);
 }
 
 static enum activity_class activity_of(const struct poll_event *poll)
 {
     const uint32_t sync_bytes = 5;
+    uint32_t wait_event = poll->event.state.wait_event;
 
+    /* It can work in another state too, as for a large object, and some of that is counted. */
     if (!poll->is_active)
-        return ACTIVITY_IDLE;
+        return !wait_event || WAIT_CLASS(wait_event) == WAIT_CLASS_CLIENT ? ACTIVITY_IDLE
+                                                                          : ACTIVITY_UNSURE;
     return poll->event.state.unread_bytes > sync_bytes ? ACTIVITY_UNSURE : ACTIVITY_COUNTED;
 }
 
@@ -114,10 +120,10 @@ struct sighting sighting_of_sample(const struct sample *sample, struct descripto
     struct sighting sighting = {true, ROW_CPU, .weight_ns = 1,
                                 .activity = is_idle ? ACTIVITY_IDLE : ACTIVITY_COUNTED};
 
-    if (call_kind_of(event.nr) == CALL_POLL && is_idle && client_wait->detail) {
+    if (is_wait_call(event.nr) && is_idle && client_wait->detail) {
         sighting.row = client_wait->row;
         sighting.detail = client_wait->detail;
-    } else if (event.nr != NO_CALL) {
+    } else if (event.nr != NO_CALL && !is_wait_call(event.nr)) {
         sighting.row = classify_call(&(struct call_facts){
             .event = &event, .descriptor = descriptors_of_call(descriptors, &event)});
         sighting.detail = sighting.row == ROW_OTHER ? call_name(event.nr) : NULL;

@@ -5,6 +5,9 @@
 
 #define RECENCY 0.75
 
+/* The count's own error must not keep alive a wait that polls have long ceased to find. */
+#define MOST_GROWTH 4
+
 void sleep_model_clear(struct sleep_model *model)
 {
     state_mix_clear(&model->idle);
@@ -14,15 +17,16 @@ void sleep_model_clear(struct sleep_model *model)
 void sleep_model_add_sleep(struct sleep_model *model, const struct sighting *sighting)
 {
     if (model->is_stale)
-        memset(model->asleep_ns, 0, sizeof model->asleep_ns);
+        memset(model->asleep, 0, sizeof model->asleep);
     model->is_stale = false;
-    model->asleep_ns[sighting->activity] += sighting->weight_ns;
+    model->asleep[sighting->activity] += (double)sighting->weight_ns;
+    model->recent_asleep[sighting->activity] += (double)sighting->weight_ns;
     state_mix_add(sighting->activity == ACTIVITY_IDLE ? &model->idle : &model->active, sighting);
 }
 
 void sleep_model_add_ready(struct sleep_model *model, const struct sighting *sighting)
 {
-    model->ready_ns[sighting->activity] += (double)sighting->weight_ns;
+    model->recent_ready[sighting->activity] += (double)sighting->weight_ns;
 }
 
 void sleep_model_add_counted(struct sleep_model *model, const struct counted_time *counted)
@@ -33,14 +37,21 @@ void sleep_model_add_counted(struct sleep_model *model, const struct counted_tim
     model->counted.asleep_ns += counted->asleep_ns;
 }
 
-static uint64_t active_sleep_ns(const struct sleep_model *model)
+static double sum_of(const double weights[ACTIVITY_COUNT])
 {
-    return model->asleep_ns[ACTIVITY_COUNTED] + model->asleep_ns[ACTIVITY_UNSURE];
+    return weights[ACTIVITY_IDLE] + weights[ACTIVITY_COUNTED] + weights[ACTIVITY_UNSURE];
+}
+
+static double active_share_of(const double weights[ACTIVITY_COUNT])
+{
+    double active = weights[ACTIVITY_COUNTED] + weights[ACTIVITY_UNSURE];
+
+    return active > 0 ? active / (active + weights[ACTIVITY_IDLE]) : 0;
 }
 
 bool sleep_model_is_empty(const struct sleep_model *model)
 {
-    return !active_sleep_ns(model) && !model->asleep_ns[ACTIVITY_IDLE];
+    return !(sum_of(model->asleep) > 0);
 }
 
 static double known_or(double share, double fallback)
@@ -53,34 +64,30 @@ static double bound_by_count(const struct sleep_model *model, double polled_shar
                              const struct sleep_division *division)
 {
     const struct counted_time *counted = &model->counted;
-    const double *ready_ns = model->ready_ns;
-    double all_ns =
-        fmax(ready_ns[ACTIVITY_IDLE] + ready_ns[ACTIVITY_COUNTED] + ready_ns[ACTIVITY_UNSURE], 1);
-    double active_share = (ready_ns[ACTIVITY_COUNTED] + ready_ns[ACTIVITY_UNSURE]) / all_ns;
+    double ready_share = active_share_of(model->recent_ready);
+    double unsure_share =
+        model->recent_ready[ACTIVITY_UNSURE] / fmax(sum_of(model->recent_ready), 1);
     double least_ns =
         (double)counted->active_ns -
-        known_or(division->active_share_of_cpu, active_share) * (double)counted->run_ns -
-        known_or(division->active_share_of_queue, active_share) * (double)counted->queue_ns;
-    double most_ns = model->asleep_ns[ACTIVITY_UNSURE]
+        known_or(division->active_share_of_cpu, ready_share) * (double)counted->run_ns -
+        known_or(division->active_share_of_queue, ready_share) * (double)counted->queue_ns;
+    double most_ns = model->asleep[ACTIVITY_UNSURE] > 0
                          ? INFINITY
-                         : least_ns + ready_ns[ACTIVITY_UNSURE] / all_ns *
-                                          (double)(counted->run_ns + counted->queue_ns);
-    double share = CLAMP(polled_share, least_ns / (double)counted->asleep_ns,
-                         most_ns / (double)counted->asleep_ns);
+                         : least_ns + unsure_share * (double)(counted->run_ns + counted->queue_ns);
 
-    return CLAMP(share, 0, 1);
+    return CLAMP(polled_share, least_ns / (double)counted->asleep_ns,
+                 most_ns / (double)counted->asleep_ns);
 }
 
 static double active_share_of_sleep(const struct sleep_model *model,
                                     const struct sleep_division *division)
 {
-    double active_ns = (double)active_sleep_ns(model);
-    double share = active_ns / (active_ns + (double)model->asleep_ns[ACTIVITY_IDLE]);
+    double share = active_share_of(model->asleep), recent = active_share_of(model->recent_asleep);
 
-    if (!model->counted.asleep_ns || !state_mix_weight_ns(&model->idle) ||
-        !state_mix_weight_ns(&model->active))
+    if (!model->counted.asleep_ns || !(sum_of(model->recent_asleep) > 0))
         return share;
-    return bound_by_count(model, share, division);
+    share = bound_by_count(model, share, division);
+    return CLAMP(share, fmax(1 - MOST_GROWTH * (1 - recent), 0), fmin(MOST_GROWTH * recent, 1));
 }
 
 /* Weights are rounded to whole parts with one random threshold, which is unbiased. */
@@ -118,8 +125,10 @@ void sleep_model_close_period(struct sleep_model *model)
 {
     model->is_stale = model->idle.is_stale = model->active.is_stale = true;
     model->counted = (struct counted_time){0};
-    for (enum activity_class each = 0; each < ACTIVITY_COUNT; each++)
-        model->ready_ns[each] *= RECENCY;
+    for (enum activity_class each = 0; each < ACTIVITY_COUNT; each++) {
+        model->recent_ready[each] *= RECENCY;
+        model->recent_asleep[each] *= RECENCY;
+    }
 }
 
 void sleep_model_mark(const struct sleep_model *model, GHashTable *in_use)

@@ -16,10 +16,12 @@ struct counted_time {
 
 struct sleep_model {
     struct state_mix idle, active;
-    double ready_ns[ACTIVITY_COUNT]; /* the recent weight of polls that found it ready to run */
 
-    /* Of this period, or if `is_stale` of the last that had a sleep. */
-    uint64_t asleep_ns[ACTIVITY_COUNT];
+    /* The weights of the polls that found it ready to run, and asleep, in recent periods. */
+    double recent_ready[ACTIVITY_COUNT], recent_asleep[ACTIVITY_COUNT];
+
+    /* The second for this period alone, or if `is_stale` for the last that had a sleep. */
+    double asleep[ACTIVITY_COUNT];
     bool is_stale;
 
     struct counted_time counted; /* of this period */

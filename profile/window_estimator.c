@@ -41,9 +41,10 @@ void window_estimator_free(struct window_estimator *estimator)
     g_free(estimator);
 }
 
-void window_estimator_add(struct window_estimator *estimator, struct period *window)
+void window_estimator_add(struct window_estimator *estimator, struct period *window,
+                          uint64_t other_writes)
 {
-    write_counts_add_window(&estimator->writes, window);
+    write_counts_add_window(&estimator->writes, window, other_writes);
     if (estimator->fresh) {
         period_merge(estimator->fresh, window);
         period_free(window);

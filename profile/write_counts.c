@@ -7,9 +7,6 @@
 
 #define RECENCY 0.95 /* what is kept of the earlier windows at each new one */
 
-/* Past this, other writes or unread ones are as likely as a change in flushes. */
-#define MOST_FLUSH_CORRECTION 4
-
 static bool is_of_kind(const struct item *call, enum call_kind kind)
 {
     return call_kind_of(call_number(call->name)) == kind;
@@ -34,12 +31,12 @@ static double squared_surprise(const struct write_counts *counts, double earlier
 }
 
 /* Each variance has a floor: that of calls which come at random, and of one that an edge cuts. */
-void write_counts_add_window(struct write_counts *counts, const struct period *window)
+void write_counts_add_window(struct write_counts *counts, const struct period *window,
+                             uint64_t other_writes)
 {
     double transactions = (double)period_count_clients(window, COUNT_TRANSACTIONS);
     double flushes = (double)period_count_clients(window, COUNT_FLUSHES);
-    double pages = (double)period_sum(window, ENTRY_CLIENTS, METRIC_PAGE_WRITES);
-    double others = fmax((double)count_writes(window) - flushes - pages, 0);
+    double others = (double)other_writes;
 
     if (!(transactions > 0))
         return;
@@ -48,6 +45,7 @@ void write_counts_add_window(struct write_counts *counts, const struct period *w
                              squared_surprise(counts, counts->flushes, flushes, transactions);
     counts->other_variance = RECENCY * counts->other_variance + others +
                              squared_surprise(counts, counts->other_writes, others, transactions);
+    counts->windows = RECENCY * counts->windows + 1;
     counts->transactions = RECENCY * counts->transactions + transactions;
     counts->flushes = RECENCY * counts->flushes + flushes;
     counts->other_writes = RECENCY * counts->other_writes + others;
@@ -75,6 +73,12 @@ static void rescale_calls(struct period *period, enum call_kind kind, struct sca
                 rescale(call, scale);
 }
 
+/* Past this factor, writes that no window saw are likelier than a change in flushes. */
+static double most_change(const struct write_counts *counts)
+{
+    return 2 + 4 / fmax(counts->windows, 1);
+}
+
 /* There are two estimates, and each is weighted by the inverse of its variance. */
 static void correct_flushes(const struct write_counts *counts, struct period *period)
 {
@@ -87,8 +91,8 @@ static void correct_flushes(const struct write_counts *counts, struct period *pe
         counts->flush_variance / fmax(counts->flush_variance + counts->other_variance, 1);
     struct scale scale;
 
-    if (!(by_windows > 0) || by_writes >= usual * MOST_FLUSH_CORRECTION ||
-        by_writes <= usual / MOST_FLUSH_CORRECTION)
+    if (!(by_windows > 0) || by_writes >= usual * most_change(counts) ||
+        by_writes <= usual / most_change(counts))
         return;
     by_writes = fmin(by_writes, fmax((double)counts->owed_transactions, usual));
     scale = scale_by(1 - trust + trust * by_writes / by_windows);

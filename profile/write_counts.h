@@ -11,12 +11,14 @@ struct write_counts {
     /* Of the periods whose writes no window has explained yet. */
     uint64_t owed_writes, owed_pages, owed_transactions;
 
-    /* Of the clients in recent windows. The other writes are those that no counter tells apart. */
-    double transactions, flushes, other_writes;
+    /* Of the clients in recent windows. */
+    double windows, transactions, flushes, other_writes;
     double flush_variance, other_variance;
 };
 
-void write_counts_add_window(struct write_counts *counts, const struct period *window);
+/* `other_writes` neither led to a flush, nor are among the pages that the server counts. */
+void write_counts_add_window(struct write_counts *counts, const struct period *window,
+                             uint64_t other_writes);
 
 /* `period` has the polled counts, and the calls that the windows estimate. */
 void write_counts_correct(struct write_counts *counts, struct period *period);

@@ -153,7 +153,7 @@ static void note_queueing(struct windows *windows, const struct period *period)
 /* One that lost events would have too few calls for its transactions, so it is not used. */
 static void close_window(struct windows *windows, const struct window *window)
 {
-    uint64_t lost = windows->bpf->ops->lost(windows->bpf);
+    uint64_t lost = windows->bpf->ops->lost(windows->bpf), other_writes;
     g_autoptr(Period) period = NULL;
 
     ledger_finish(windows->ledger);
@@ -161,6 +161,7 @@ static void close_window(struct windows *windows, const struct window *window)
     g_clear_pointer(&windows->ledger, ledger_free);
     g_hash_table_remove_all(windows->traced);
     note_queueing(windows, period);
+    other_writes = windows->aggregates->other_writes;
     aggregates_start_over(windows->aggregates);
     windows->aggregates->closing = false;
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
@@ -172,7 +173,7 @@ static void close_window(struct windows *windows, const struct window *window)
     period->counts[PERIOD_TRACED_NS] = window->end_ns - window->start_ns;
     period->counts[PERIOD_TRACED_CALLS] = windows->events;
     if (!window->error && (lost - windows->lost) * 100 <= windows->events)
-        window_estimator_add(windows->estimator, g_steal_pointer(&period));
+        window_estimator_add(windows->estimator, g_steal_pointer(&period), other_writes);
     windows->events += lost - windows->lost;
     windows->lost = lost;
     windows->supervisor_cpu_ns += window->cpu_ns;

@@ -193,8 +193,8 @@ static void read_writes(struct process *process)
     if (!process_read_io(subject->last.event.pid, &io))
         return;
     subject->last.write_calls = io.write_calls;
-    if (subject->activity && subject->layout->work.writes_each_page)
-        subject->last.page_writes = subject->activity->buffers_written;
+    if (subject->layout->work.writes_each_page)
+        subject->last.page_writes = subject->buffers_written;
     process->last_writes =
         (struct writes_reading){io.write_calls, subject->last.event.state.next_xact_id};
     if (!process->first_writes.xact_id)
@@ -209,7 +209,7 @@ static void plan_follow_up(struct poll_engine *self, struct process *process, ui
     process->is_followed = subject->last.crowd.weight_ns && !process->is_followed &&
                            self->followed_count < FOLLOW_UPS_PER_POLL &&
                            poll_has_turned_over(earlier_id, &subject->last) &&
-                           subject_can_count_active(subject, self->pause_ns);
+                           subject->active.is_known;
     if (process->is_followed)
         self->followed[self->followed_count++] = subject->last.event.pid;
 }

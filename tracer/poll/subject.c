@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "base/counter.h"
 
+#define MOST_COUNTED_NS (150 * NS_PER_MS) /* between two readings of the active time */
+
 void subject_init(struct subject *subject, pid_t pid, int server, const struct pg_layout *layout)
 {
     *subject = (struct subject){.watch = peek_new_watch(pid, server, ROLE_SERVER_PROCESS),
@@ -83,6 +85,7 @@ static void note_activity(struct subject *subject, bool is_whole)
         return;
     }
     subject->last.is_active = activity->state == subject->layout->active_state;
+    subject->active.is_known = subject->layout->active_time != 0;
     subject->active.finished_ns = (uint64_t)MAX(activity->active_us, 0) * NS_PER_US;
     if (subject->last.is_active)
         subject->active.since_ns = backend_time_ns(activity->state_start);
@@ -111,6 +114,7 @@ static bool read_state(struct subject *subject)
                              subject->activity->changes};
     subject->last.activity_start_ns = has_text ? backend_time_ns(subject->activity->start) : 0;
     note_activity(subject, has_text);
+    subject->buffers_written = MAX(subject->buffers_written, subject->activity->buffers_written);
     return !(watch->event.state.flags & STATE_UNREADABLE);
 }
 
@@ -192,23 +196,19 @@ static bool has_gone(struct subject *subject)
     return !process_reread_stat(subject->stat_fd, &process) || process.is_zombie;
 }
 
-/* A count that returns to zero within that time is then sure to be found lower. */
-bool subject_can_count_active(const struct subject *subject, uint64_t within_ns)
-{
-    return subject->active.finished_ns > within_ns;
-}
-
 static uint64_t active_at(const struct active_count *count, uint64_t time_ns)
 {
     return count->finished_ns + (count->since_ns ? rise(count->since_ns, time_ns) : 0);
 }
 
+/* Flushes are at least 500 ms apart, so one between two close readings leaves the count lower. */
 static uint64_t active_since(const struct subject *subject, const struct active_count *before,
                              uint64_t before_ns)
 {
     const struct poll_event *last = &subject->last;
 
-    if (before->finished_ns <= last->weight_ns || subject->active.finished_ns < before->finished_ns)
+    if (!before->is_known || !subject->active.is_known || last->weight_ns > MOST_COUNTED_NS ||
+        subject->active.finished_ns < before->finished_ns)
         return UNKNOWN_ACTIVE_NS;
     return MIN(
         rise(active_at(before, before_ns), active_at(&subject->active, last->event.exit.time_ns)),

@@ -8,8 +8,9 @@
 /* A backend's count of its active time, which returns to zero whenever it flushes its statistics.
  */
 struct active_count {
-    uint64_t finished_ns; /* zero if unknown */
-    uint64_t since_ns;    /* the start of the statement that is not yet in that; zero for none */
+    bool is_known;
+    uint64_t finished_ns;
+    uint64_t since_ns; /* the start of the statement that is not yet in that; zero for none */
 };
 
 struct subject {
@@ -22,7 +23,7 @@ struct subject {
     struct active_count active;
     bool is_asleep; /* in the state that `last` has, until its CPU time changes */
     int stat_fd, schedule_fd;
-    uint64_t writes_read_ns;
+    uint64_t writes_read_ns, buffers_written;
     uint64_t moved_ns; /* when it was last found to have run */
     struct pg_identity identity;
 };
@@ -41,9 +42,6 @@ void subject_release(struct subject *subject);
 
 /* Updates `last`, which is valid until the next call. `statuses` may be NULL. */
 enum reading subject_read(struct subject *subject, const struct status_copy *statuses);
-
-/* Whether a reading within this time could give `active_ns`. */
-bool subject_can_count_active(const struct subject *subject, uint64_t within_ns);
 
 /* Fills in `identity`. False while the process is starting up. */
 bool subject_identify(struct subject *subject);
