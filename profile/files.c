@@ -177,7 +177,5 @@ enum file_class file_class_named(const char *name)
 
 bool file_is_temporary_relation(const struct file *file)
 {
-    const char *slash = strrchr(file->name, '/');
-
-    return slash && slash[1] == 't';
+    return file == &temporary_relations || strstr(file->name, "/t");
 }

@@ -52,7 +52,6 @@ struct framing {
 
 /* What the bpf engine knows, so that it can skip reads of the backend's memory. */
 struct read_hints {
-    __u64 deferred_text; /* the address of a statement to emit when the call returns */
     struct framing framing;
     __u32 client_wait_event; /* of the call after CLIENT_RECV_EMPTY; zero until seen */
     __s32 client_wait_nr;
@@ -62,6 +61,7 @@ struct read_hints {
     __u8 has_missed_input;    /* so the wire parser has forgotten its prepared statements */
     __u8 has_parsed;          /* else its Binds are of statements that SQL prepared */
     __u8 unsafe_idle_periods; /* after a signal: idle periods in which no read may be skipped */
+    __u8 defers_statement;    /* until the call returns */
     __u8 statement_start_is_stale; /* statement_start was not read for the latest input */
 };
 

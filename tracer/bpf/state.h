@@ -64,24 +64,29 @@ static __always_inline void emit_identity(struct watch *watch, const struct pg_l
     watch->identified = 1;
 }
 
-/*
- * A fast statement's first call sends its reply. Copying the text after that call keeps the cost
- * out of `network` and out of the latency, both of which a window is there to measure.
- */
-static __always_inline void emit_statement(struct watch *watch, __u64 text, enum call_kind kind)
+static __always_inline void emit_new_statement(struct watch *watch, const struct pg_layout *layout,
+                                               __u64 message_start)
 {
+    __u64 text = locate_new_activity_text(NULL, watch, layout, message_start);
+
+    if (!text)
+        return;
     flush_fold(watch);
-    if (is_windowed && kind == CALL_SEND)
-        watch->hints.deferred_text = text;
-    else
-        emit_text(watch, EVENT_STATEMENT, text);
+    emit_text(watch, EVENT_STATEMENT, text);
 }
 
+/*
+ * A fast statement's first call sends its reply. In a window its text is read when that call has
+ * returned, so that the cost is neither in `network` nor in the latency.
+ */
 static __always_inline void emit_deferred_statement(struct watch *watch)
 {
-    if (watch->hints.deferred_text)
-        emit_text(watch, EVENT_STATEMENT, watch->hints.deferred_text);
-    watch->hints.deferred_text = 0;
+    const struct pg_layout *layout = layout_of(watch);
+
+    if (!watch->hints.defers_statement)
+        return;
+    watch->hints.defers_statement = 0;
+    emit_new_statement(watch, layout, READ(__u64, layout->statement_start));
 }
 
 /* The status in the ReadyForQuery that ends what is being sent; zero if something else does. */
@@ -125,9 +130,12 @@ static __always_inline void read_state(struct watch *watch, const struct pg_layo
 {
     const struct backend_state *state = &watch->event.state;
     struct state_needs needs = {0};
-    __u64 statement_start, text;
+    __u64 statement_start;
+    bool defers;
 
     find_needs(watch, layout, kind, &needs);
+    defers = needs.statement && kind == CALL_SEND && is_windowed && layout->statement_start;
+    needs.statement &= !defers;
     statement_start = read_backend_state(NULL, watch, layout, &needs);
     if (state->flags & STATE_UNREADABLE)
         return;
@@ -143,10 +151,12 @@ static __always_inline void read_state(struct watch *watch, const struct pg_layo
         read_work_counters(NULL, watch, layout, watch->event.enter.time_ns);
     if (!watch->identified)
         emit_identity(watch, layout);
-    if (!needs.statement)
+    if (defers)
+        watch->hints.defers_statement = 1;
+    else if (needs.statement)
+        emit_new_statement(watch, layout, statement_start);
+    else
         watch->hints.statement_start_is_stale = 1;
-    else if ((text = locate_new_activity_text(NULL, watch, layout, statement_start)))
-        emit_statement(watch, text, kind);
 }
 
 /*
