@@ -20,6 +20,7 @@ struct brief_backends {
     GHashTable *clients;     /* struct client, by the identity's id */
     double others_ns;        /* the weight of helpers, and of backends that are not selected */
     uint64_t starting_ns;    /* of those that had no identity yet */
+    uint64_t handshake_ns;   /* the same, asleep until their clients answer */
     double run_ns, queue_ns; /* of those that were caught, from their birth */
     double ready_ns;         /* the weight of the polls that found one ready to run */
     double woken_ns;         /* of those, the ones that had not yet left their wait */
@@ -120,7 +121,8 @@ void brief_backends_add_poll(struct brief_backends *brief, const struct poll_eve
 {
     struct client *client =
         facts && !facts->helper_type ? find_client(brief, poll->identity, true) : NULL;
-    bool is_ready = poll->event.nr == NO_CALL, is_woken = is_ready && poll->event.state.wait_event;
+    uint32_t wait_event = poll->event.state.wait_event;
+    bool is_ready = poll->event.nr == NO_CALL, is_woken = is_ready && wait_event;
     struct sighting sighting;
     double queued;
 
@@ -129,7 +131,9 @@ void brief_backends_add_poll(struct brief_backends *brief, const struct poll_eve
     brief->run_ns += (double)poll->run_ns;
     brief->queue_ns += (double)poll->event.exit.queue_ns;
     queued = queued_share(brief, is_woken);
-    if (!poll->identity)
+    if (!poll->identity && !is_ready && WAIT_CLASS(wait_event) == WAIT_CLASS_CLIENT)
+        brief->handshake_ns += poll->weight_ns;
+    else if (!poll->identity)
         brief->starting_ns += poll->weight_ns;
     else if (poll->is_first && client)
         client->weight_ns += (double)poll->weight_ns;
@@ -172,6 +176,11 @@ static void give_share(struct brief_backends *brief, struct identity *identity,
         brief, identity,
         &(struct sighting){true, ROW_CONNECT, .weight_ns = part_of(brief->starting_ns, share)},
         queued_share(brief, false), poll->event.exit.time_ns);
+    if (brief->handshake_ns)
+        charge_client(brief, identity,
+                      &(struct sighting){false, ROW_CONNECT, g_intern_static_string(CLIENT_READ),
+                                         .weight_ns = part_of(brief->handshake_ns, share)},
+                      0, poll->event.exit.time_ns);
     for (enum entry_type type = ENTRY_CLIENTS; type <= ENTRY_BACKEND; type += ENTRY_BACKEND) {
         struct period_entry *entry = period_rest(period, type, identity);
         uint64_t *counts = entry->tally.counts;
@@ -214,6 +223,6 @@ void brief_backends_add_totals(struct brief_backends *brief, const struct poll_e
     brief->queue_ns *= kept;
     brief->ready_ns *= kept;
     brief->woken_ns *= kept;
-    brief->starting_ns = 0;
+    brief->starting_ns = brief->handshake_ns = 0;
     brief->divided_at_ns = poll->event.exit.time_ns;
 }

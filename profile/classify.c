@@ -6,8 +6,6 @@
 
 #include "tracer/calls.h"
 
-#define CLIENT_READ "Client:ClientRead"
-
 /* The first match wins. Letter case differs between versions, and is ignored. */
 static const struct {
     const char *pattern;

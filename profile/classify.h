@@ -4,6 +4,8 @@
 #include "profile/descriptors.h"
 #include "profile/row.h"
 
+#define CLIENT_READ "Client:ClientRead"
+
 struct wait {
     const char *name;  /* "IO:WALSync"; interned */
     enum row row;      /* ROW_NONE if the name says nothing */
