@@ -140,13 +140,30 @@ static struct span advance(struct process_ledger *process, const struct clocks *
     return span;
 }
 
+static size_t reply_bytes(const struct event *event)
+{
+    return event->nr == SYS_sendto && (int)event->args[0] == event->state.client_fd ? event->args[2]
+                                                                                    : 0;
+}
+
+/* A transaction that only computes makes no call until it has ended, and sends its reply. */
+static bool ended_in_window(const struct process_ledger *process, const struct event *first)
+{
+    return process->facts.in_window && process->facts.xact_start_ns && reply_bytes(first) &&
+           !first->state.flags && first->enter.time_ns > first->since_ns;
+}
+
 static void start_serving(struct process_ledger *process, const struct event *event)
 {
+    struct backend_state state = event->state;
+
     process->stage = STAGE_SERVING;
     if (!process->account.backend)
         return;
     account_set_serving(&process->account, true);
-    transactions_join(&process->transactions, &event->state, process->cursor.time_ns);
+    if (ended_in_window(process, event))
+        state.flags = STATE_IN_TRANSACTION | STATE_IN_QUERY;
+    transactions_join(&process->transactions, &state, process->cursor.time_ns);
     if (process->facts.in_window)
         transactions_join_window(&process->transactions, process->facts.xact_start_ns);
 }
@@ -190,12 +207,6 @@ static bool reads_client(const struct event *event, const struct wait *wait)
     return event->nr != NO_CALL &&
            ((wait && wait->for_client) || (call_kind_of(event->nr) == CALL_RECEIVE &&
                                            (int)event->args[0] == event->state.client_fd));
-}
-
-static size_t reply_bytes(const struct event *event)
-{
-    return event->nr == SYS_sendto && (int)event->args[0] == event->state.client_fd ? event->args[2]
-                                                                                    : 0;
 }
 
 /* Charges the time up to a call's entry, and applies the state read there. Idempotent. */

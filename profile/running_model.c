@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/share.h"
+
 #define RECENCY 0.75
 #define SAMPLE_RECENCY 0.9 /* a period has few */
 #define LEAST_SAMPLES 3

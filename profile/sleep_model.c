@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/share.h"
+
 #define RECENCY 0.75
 
 /* The count's own error must not keep alive a wait that polls have long ceased to find. */

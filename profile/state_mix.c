@@ -36,12 +36,3 @@ void state_mix_mark(const struct state_mix *mix, GHashTable *in_use)
     STATE_MIX_FOREACH (each, mix)
         g_hash_table_add(in_use, each->statement);
 }
-
-uint64_t take_share(uint64_t *rest, uint64_t part, uint64_t whole)
-{
-    uint64_t share =
-        part >= whole ? *rest : (uint64_t)((double)*rest * (double)part / (double)whole);
-
-    *rest -= share;
-    return share;
-}

@@ -21,6 +21,3 @@ uint64_t state_mix_weight_ns(const struct state_mix *mix);
 
 /* Adds the statements that it refers to. */
 void state_mix_mark(const struct state_mix *mix, GHashTable *in_use);
-
-/* Takes `part` of `whole` from `*rest`, and all that is left for the last part. */
-uint64_t take_share(uint64_t *rest, uint64_t part, uint64_t whole);

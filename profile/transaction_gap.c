@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "attach/layout.h"
+#include "base/share.h"
 #include "profile/transaction_steps.h"
 
 /* A counter that leaps further than this, and than the time allows, has been misread. */
@@ -89,14 +90,6 @@ static void plan_piece(struct sharing *sharing, const struct statement *statemen
         sharing->wal_pieces = 0;
     }
     sharing->wal_pieces += claim == (int)sharing->wal_rule;
-}
-
-static uint64_t take_share(uint64_t *rest, uint64_t shares, uint64_t of)
-{
-    uint64_t part = shares >= of ? *rest : (uint64_t)((double)*rest * shares / of);
-
-    *rest -= part;
-    return part;
 }
 
 /* Charges the next `pieces` to whatever is running. */

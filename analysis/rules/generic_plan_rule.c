@@ -76,6 +76,10 @@ static double real_cost_of(const struct plan_study *study, const struct suspect 
         return NAN;
     if (suspect->scan)
         return ratio(study->cpu_ns / COST_UNIT_NS, study->executions);
+    /* Polls count its buffers even where no window held a whole execution. Each costs a row's
+     * worth. */
+    if (!study->work->relations)
+        rows = work_buffers(study->work);
     RELATION_WORK_FOREACH (relation, study->work)
         rows += relation->is_index ? relation->tuples_fetched : relation->tuples_read;
     return CPU_TUPLE_COST * ratio(rows, study->executions);

@@ -73,19 +73,23 @@ static enum spiller spiller_of(const struct scope *statement, const SampleSet *s
     return leader ? (enum spiller)(leader - spiller_names) : SPILLER_UNKNOWN;
 }
 
-/* What is written is read back once. Files are not kept by statement, so their time divides it. */
+/*
+ * What is written is read back once. Files are not kept by statement, so their time divides it.
+ * Windows may hold too little of that time or of the calls, and the larger estimate is the safer.
+ */
 static double written_bytes(const struct rule_input *input, const struct scope *statement)
 {
     const struct tally *total = input->recording->total;
     const struct item *files = item_in_group(total, ITEM_FILE, FILE_TEMP);
-    bool is_estimated = input->recording->facts.polled_ns > 0; /* then only the rate is sound */
+    uint64_t all_ns = total->row_ns[ROW_TEMP_IO];
 
     if (!files || !files->bytes)
         return NAN;
+    if (input->recording->facts.polled_ns > 0)
+        all_ns = MIN(all_ns, files->ns);
     return per_execution(input, statement,
                          (double)files->bytes / 2 *
-                             ratio(statement->tally.row_ns[ROW_TEMP_IO],
-                                   is_estimated ? files->ns : total->row_ns[ROW_TEMP_IO]));
+                             ratio(statement->tally.row_ns[ROW_TEMP_IO], all_ns));
 }
 
 static double most_affordable(const struct recording *recording, const struct scope *statement)
