@@ -46,7 +46,7 @@ LOADS = {
     "many": Load("128 clients, the machine's own disk", INSERT, None, 128),
     "hot": Load("8 clients on one row", HOT_ROW, 5, 8),
     "block": Load("a block with a pause, 4 clients", BLOCK, 2, 4),
-    "mixed": Load("inserts and hashing, 4 clients", [INSERT, HASHING], 5, 4),
+    "mixed": Load("three inserts to one hashing, 4 clients", [INSERT] * 3 + [HASHING], 5, 4),
     "pool": Load("100 a second over 50 clients", INSERT, 5, 50, ("-R", "100")),
     "connect": Load("`pgbench -C`", INSERT, 2, 2, ("-C",)),
 }
@@ -116,11 +116,12 @@ def main() -> None:
     parser.add_argument("--loads", nargs="+", choices=LOADS, default=list(LOADS))
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--together", action="store_true")
+    parser.add_argument("--runs", type=int, default=1, help="of each load")
     arguments = parser.parse_args()
 
     columns = "transactions|WAL|worst share|flushes|writes|p50|verdict|traced|own CPU".split("|")
     print(f"| load | mode | {' | '.join(columns)} |\n{'| --- ' * (len(columns) + 2)}|")
-    for name in arguments.loads:
+    for name in arguments.loads * arguments.runs:
         results = record(LOADS[name], arguments.seconds, arguments.together)
         _, truth = results.pop("every call")
         for mode, (count, report) in results.items():

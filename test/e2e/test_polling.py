@@ -184,6 +184,16 @@ def test_polling_goes_on_after_a_crash(server, pgtxprof, mode):
     assert recording.stop().report["transactions"]["count"] == pytest.approx(902, rel=0.05)
 
 
+def watch_both_ways(lab, server, clients, *options):
+    """The load's backends, polled and traced over the same three seconds."""
+    pids = server.backends("load", clients)
+    both = [lab.profiler().attach(*pids, *each) for each in (options, [])]
+    both[0].await_intervals(3)
+    for each in both:
+        each.child.signal(signal.SIGINT)
+    return [each.wait() for each in both]
+
+
 LOADS = {
     "flush": (INSERT, 1, "wal_sync", "wal_sync"),
     "group commit": (INSERT, 16, "wal_wait", "wal_sync"),
@@ -198,12 +208,8 @@ LOADS = {
 def test_the_verdict_and_shares_are_those_of_every_call(lab, slow_server, mode, name):
     script, clients, busy, cause = LOADS[name]
     slow_server.pgbench(script, clients=clients, application_name="load").start()
-    pids = slow_server.backends("load", clients)
-    polled, traced = (lab.profiler().attach(*pids, *options) for options in (mode, []))
-    polled.await_intervals(3)
-    for each in polled, traced:
-        each.child.signal(signal.SIGINT)
-    report, truth = polled.wait().report, traced.wait().report
+    polled, traced = watch_both_ways(lab, slow_server, clients, *mode)
+    report, truth = polled.report, traced.report
 
     assert (report["verdict"]["busy"], report["verdict"]["cause"]) == (busy, cause)
     assert report["verdict"]["conclusive"]
@@ -213,6 +219,40 @@ def test_the_verdict_and_shares_are_those_of_every_call(lab, slow_server, mode, 
         traced.share(busy), abs=2.5 * report["budget"][busy]["share_error"] + 0.03
     )
     assert 0 < report["estimates"]["share_error"] < 0.1
+
+
+NAP = "select pg_sleep(0.002);\n"
+NAPS = {"simple": NAP, "pipeline": f"\\startpipeline\n{NAP * 4}\\endpipeline\n"}
+
+
+@pytest.mark.parametrize("build", EVERY_MAJOR)
+@pytest.mark.parametrize("protocol", NAPS)
+@pytest.mark.full_unless(build=["debian", "pg18"])
+def test_a_crowds_sleep_is_divided_as_every_call_divides_it(lab, build, protocol):
+    """The server counts only a pipeline's last statement as active time."""
+    server = lab.server(build=build)
+    is_pipeline = protocol == "pipeline" and build != "pg13"  # whose pgbench has none
+    script = NAPS[protocol if is_pipeline else "simple"] + "\\sleep 6 ms"
+    mode = "simple" if protocol == "simple" else "prepared"
+    server.pgbench(script, clients=24, application_name="load", protocol=mode).start()
+    polled, traced = watch_both_ways(lab, server, 24, *MODES["poll"])
+
+    assert traced.share("sleep") > 0.15 and traced.share("idle") > 0.15
+    assert polled.share("sleep") == pytest.approx(traced.share("sleep"), abs=0.15)
+    assert polled.share("cpu") < traced.share("cpu") + 0.05
+    assert polled.report["estimates"]["polls"] < 24 * 30
+
+
+def test_cpu_samples_give_polls_the_calls_that_have_no_wait_event(lab, server):
+    storm = "select count(pg_relation_size('t')) from generate_series(1, 200);\n\\sleep 1 ms"
+    server.pgbench(storm, application_name="load").start()
+    polled, traced = watch_both_ways(lab, server, 1, *MODES["poll"], "-F", 199)
+
+    def share_of_cpu(recording):
+        return recording.share("file_meta") / sum(map(recording.share, ("file_meta", "cpu")))
+
+    assert share_of_cpu(traced) > 0.3
+    assert share_of_cpu(polled) == pytest.approx(share_of_cpu(traced), rel=0.5)
 
 
 @pytest.mark.parametrize("transport", ["plain", "tls"])
@@ -249,6 +289,16 @@ def test_a_window_does_not_favour_short_transactions(lab, server, pgtxprof):
 
     latency = recording.stop().report["transactions"]["latency_us"]
     assert latency["p50"] == pytest.approx(300_000, rel=0.05)
+
+
+def test_a_window_counts_a_transaction_that_makes_no_call(server, pgtxprof):
+    spin = "while clock_timestamp() < now() + '0.2 s' loop end loop"
+    server.pgbench(f"do $$ begin {spin}; end $$", application_name="load").start()
+    recording = pgtxprof.attach(*server.backends("load", 1), *WINDOWS)
+    await_fact(recording, "traced_transactions", 5)
+
+    latency = recording.stop().report["transactions"]["latency_us"]
+    assert latency["p50"] == pytest.approx(200_000, rel=0.1)
 
 
 @pytest.mark.parallel

@@ -82,6 +82,17 @@ def assert_verdict(recording, expected):
     assert sum(map(recording.share, recording.report["budget"])) == pytest.approx(1, abs=0.001)
 
 
+def assert_case(lab, profiler, case, *options, intervals=1):
+    server = lab.server(case.settings, flush_ms=case.flush_ms)
+    if case.prepare:
+        case.prepare(server)
+    load = server.pgbench(case.script, *case.options, clients=case.clients)
+    recording = profiler.run_until(
+        server, load, *options, intervals=intervals, transactions=case.transactions
+    )
+    assert_verdict(recording, case.verdict)
+
+
 # In the others the backends wait for each other, or for longer than they could wait for a CPU.
 ALONE = {"small commits", "reconnecting", "computation", "too many clients"}
 
@@ -91,12 +102,13 @@ ALONE = {"small commits", "reconnecting", "computation", "too many clients"}
     [pytest.param(name, marks=[pytest.mark.parallel] * (name not in ALONE)) for name in CASES],
 )
 def test_verdict(lab, profiler, name):
-    case = CASES[name]
-    server = lab.server(case.settings, flush_ms=case.flush_ms)
-    if case.prepare:
-        case.prepare(server)
-    load = server.pgbench(case.script, *case.options, clients=case.clients)
-    assert_verdict(profiler.run_until(server, load, transactions=case.transactions), case.verdict)
+    assert_case(lab, profiler, CASES[name])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", CASES)
+def test_verdict_from_polls_and_windows(lab, pgtxprof, name):
+    assert_case(lab, pgtxprof, CASES[name], "--overhead", "1%", intervals=5)
 
 
 def test_busy_few_in_an_idle_pool(slow_server, profiler):

@@ -10,29 +10,62 @@
 
 #define MAX_DEPTH 16
 
-/* Innermost first. A frame is "function" or "function@module"; one with a '+' has no symbol. */
-static void assert_phase(const char *expected, const char *stack)
-{
-    g_auto(GStrv) words = g_strsplit(stack, " ", MAX_DEPTH);
+struct made_up_stack {
+    GStrv words;
     struct frame frames[MAX_DEPTH];
     const struct frame *pointers[MAX_DEPTH];
-    unsigned depth = 0;
+    unsigned depth;
+};
 
-    for (; words[depth]; depth++) {
-        char *at = strchr(words[depth], '@');
+/* Innermost first. A frame is "function" or "function@module"; one with a '+' has no symbol. */
+static void make_up(struct made_up_stack *stack, const char *text)
+{
+    stack->words = g_strsplit(text, " ", MAX_DEPTH);
+    for (stack->depth = 0; stack->words[stack->depth]; stack->depth++) {
+        char *word = stack->words[stack->depth], *at = strchr(word, '@');
+
         if (at)
             *at = '\0';
-        frames[depth] = (struct frame){
-            .name = words[depth],
+        stack->frames[stack->depth] = (struct frame){
+            .name = word,
             .module = at ? at + 1 : "/usr/bin/postgres",
-            .named = !strchr(words[depth], '+'),
+            .named = !strchr(word, '+'),
             .kernel = at && strcmp(at + 1, "[kernel]") == 0,
         };
-        pointers[depth] = &frames[depth];
+        stack->pointers[stack->depth] = &stack->frames[stack->depth];
     }
-    const char *phase = phase_of_stack(pointers, depth);
+}
+
+static void assert_phase(const char *expected, const char *text)
+{
+    struct made_up_stack stack;
+    const char *phase;
+
+    make_up(&stack, text);
+    phase = phase_of_stack(stack.pointers, stack.depth);
+    g_strfreev(stack.words);
     if (strcmp(phase, expected) != 0)
-        fail_msg("%s, not %s, for: %s", phase, expected, stack);
+        fail_msg("%s, not %s, for: %s", phase, expected, text);
+}
+
+static bool is_between_statements(const char *text)
+{
+    struct made_up_stack stack;
+    bool is_between;
+
+    make_up(&stack, text);
+    is_between = stack_is_between_statements(stack.pointers, stack.depth);
+    g_strfreev(stack.words);
+    return is_between;
+}
+
+static void test_only_talk_outside_the_executor_is_between_statements(G_GNUC_UNUSED void **state)
+{
+    assert_true(is_between_statements("__sys_sendto@[kernel] send secure_write PostgresMain"));
+    assert_true(is_between_statements("SSL_read@/lib/libssl.so.3 secure_read pq_getbyte"));
+    assert_false(is_between_statements("__sys_sendto@[kernel] send secure_write PortalRun"));
+    assert_false(is_between_statements("do_fsync@[kernel] fdatasync XLogFlush PostgresMain"));
+    assert_false(is_between_statements("palloc postgres+0x10 PostgresMain"));
 }
 
 static void test_the_innermost_known_frame_decides(G_GNUC_UNUSED void **state)
@@ -116,6 +149,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_innermost_known_frame_decides),
+        cmocka_unit_test(test_only_talk_outside_the_executor_is_between_statements),
         cmocka_unit_test(test_catalog_lookups_belong_to_their_caller),
         cmocka_unit_test(test_planning_includes_what_it_runs),
         cmocka_unit_test(test_the_commit_record_and_its_flush_are_commit),

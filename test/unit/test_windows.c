@@ -76,7 +76,7 @@ static void scaling_a_histogram_keeps_its_count_and_its_shape(void **state G_GNU
 
 /* A window of 50 ms that ends at `end_ns`, with three commits. */
 static void add_window(struct window_estimator *estimator, struct mock_server *server,
-                       uint64_t end_ns)
+                       uint64_t end_ns, uint64_t other_writes)
 {
     struct period *window;
 
@@ -84,12 +84,13 @@ static void add_window(struct window_estimator *estimator, struct mock_server *s
     window = mock_close_period(server, end_ns);
     window->start_ns = end_ns - 50 * MS;
     window->counts[PERIOD_TRACED_NS] = 50 * MS;
-    window_estimator_add(estimator, window);
+    window_estimator_add(estimator, window, other_writes);
 }
 
 /* Completes the second from `second`, in which the polls counted that much. Returns its flushes. */
 static uint64_t complete_with_writes(struct window_estimator *estimator, struct mock_server *server,
-                                     int second, uint64_t transactions, uint64_t writes)
+                                     int second, uint64_t transactions, uint64_t writes,
+                                     uint64_t pages)
 {
     g_autoptr(Period) polled = period_new(true), short_sleeps = period_new(true);
     g_autoptr(Period) idle = mock_close_period(server, ORIGIN_NS + (second + 1) * S);
@@ -101,6 +102,7 @@ static uint64_t complete_with_writes(struct window_estimator *estimator, struct 
         struct period_entry *entry = period_entry(polled, &clients->subject);
 
         entry_add_metric(entry, METRIC_WRITE_CALLS, writes);
+        entry_add_metric(entry, METRIC_PAGE_WRITES, pages);
         total = &entry->tally;
     }
     check(total, "no clients");
@@ -116,7 +118,7 @@ static uint64_t complete_with_writes(struct window_estimator *estimator, struct 
 static uint64_t complete(struct window_estimator *estimator, struct mock_server *server, int second,
                          uint64_t transactions)
 {
-    return complete_with_writes(estimator, server, second, transactions, 0);
+    return complete_with_writes(estimator, server, second, transactions, 0, 0);
 }
 
 static void flushes_follow_the_writes_unless_those_may_be_of_data(void **state G_GNUC_UNUSED)
@@ -126,14 +128,15 @@ static void flushes_follow_the_writes_unless_those_may_be_of_data(void **state G
 
     for (int i = 0; i < 3; i++)
         mock_call(&server->backend, "pwrite64", WAL_FD, "IO:WALWrite", US);
-    add_window(estimator, server, ORIGIN_NS + 500 * MS);
-    assert_int_equal(complete_with_writes(estimator, server, 0, 200, 150), 150);
-    assert_int_equal(complete_with_writes(estimator, server, 1, 200, 300), 200);
-    assert_int_equal(complete_with_writes(estimator, server, 2, 2000, 1500), 2000);
-    for (int i = 0; i < 4; i++)
+    add_window(estimator, server, ORIGIN_NS + 500 * MS, 0);
+    assert_int_equal(complete_with_writes(estimator, server, 0, 200, 150, 0), 150);
+    assert_int_equal(complete_with_writes(estimator, server, 1, 200, 300, 0), 200);
+    assert_int_equal(complete_with_writes(estimator, server, 2, 2000, 1900, 400), 1500);
+    assert_int_equal(complete_with_writes(estimator, server, 3, 200, 10, 0), 200);
+    for (int i = 0; i < 63; i++)
         mock_call(&server->backend, "pwrite64", WAL_FD, "IO:WALWrite", US);
-    add_window(estimator, server, ORIGIN_NS + 3500 * MS);
-    assert_int_equal(complete_with_writes(estimator, server, 3, 200, 150), 200);
+    add_window(estimator, server, ORIGIN_NS + 4500 * MS, 60);
+    assert_near(complete_with_writes(estimator, server, 4, 200, 2150, 0), 200, 0.01);
     window_estimator_free(estimator);
 }
 
@@ -143,7 +146,7 @@ static void counts_follow_the_exact_transactions(void **state G_GNUC_UNUSED)
     struct window_estimator *estimator = window_estimator_new(ORIGIN_NS);
 
     assert_int_equal(complete(estimator, server, 0, 170), 0);
-    add_window(estimator, server, ORIGIN_NS + 1500 * MS);
+    add_window(estimator, server, ORIGIN_NS + 1500 * MS, 0);
     assert_int_equal(complete(estimator, server, 1, 200), 170 + 200);
     assert_int_equal(complete(estimator, server, 2, 95), 95); /* from the last window */
     assert_int_equal(complete(estimator, server, 3, 0), 0);   /* a stall */
@@ -156,7 +159,7 @@ static void rare_transactions_are_scaled_by_time(void **state G_GNUC_UNUSED)
     g_autoptr(MockServer) server = mock_server_new();
     struct window_estimator *estimator = window_estimator_new(ORIGIN_NS);
 
-    add_window(estimator, server, ORIGIN_NS + 500 * MS);
+    add_window(estimator, server, ORIGIN_NS + 500 * MS, 0);
     assert_int_equal(complete(estimator, server, 0, 5), 3 * 500 / 50);
     assert_int_equal(complete(estimator, server, 1, 5), 0);
     window_estimator_free(estimator);
