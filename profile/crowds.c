@@ -37,16 +37,11 @@ static bool stands_apart(const struct poll_event *poll)
            poll->activity_start_ns + LONG_STATE_NS < poll->event.exit.time_ns;
 }
 
-/* A follow-up counts whatever it finds, or only the load's fast moments would be measured. */
+/* An exit repeats the last poll's statement. */
 bool crowd_takes_span(const struct poll_event *before, const struct poll_event *poll)
 {
-    bool has_turned_over = poll_has_turned_over(before->event.state.next_xact_id, poll);
-
-    if (!poll->crowd.weight_ns || stands_apart(before))
-        return false;
-    if (poll->event.type == EVENT_EXIT)
-        return has_turned_over;
-    return !stands_apart(poll) && (has_turned_over || poll->crowd.is_follow_up);
+    return poll->crowd.weight_ns && !stands_apart(before) &&
+           (poll->event.type == EVENT_EXIT || !stands_apart(poll));
 }
 
 static gboolean close_period(void *id G_GNUC_UNUSED, void *data, void *context G_GNUC_UNUSED)

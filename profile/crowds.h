@@ -1,6 +1,7 @@
 /*
- * The sleeps of an identity's backends, pooled. Among many, each is polled about once a period, and
- * that is mostly at the period's end, with all the others. Its own polls then say next to nothing.
+ * The sleeps of an identity's busy backends, pooled. In a crowd, each is polled about once a
+ * period, and that is mostly at the period's end, with all the others. Its own polls then say next
+ * to nothing.
  */
 #pragma once
 

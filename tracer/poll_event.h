@@ -28,11 +28,10 @@ struct brief_totals {
     bool has_crashed; /* its shared memory has been made anew */
 };
 
-/* For a poll that has so many to choose from that it reads few of them. Else all is zero. */
+/* Zero but for a member of a crowd: see tracer/poll/crowd.h. */
 struct crowd_reading {
     uint64_t poll_ns;   /* the start of that poll */
     uint64_t weight_ns; /* the time of all of them that this reading stands for */
-    bool is_follow_up;  /* the poll before read it too, so as to measure its active time */
 };
 
 struct poll_event {
@@ -59,12 +58,4 @@ struct poll_event {
 static inline const struct poll_event *as_poll_event(const struct event *event)
 {
     return (const struct poll_event *)event;
-}
-
-/* Whether it has run so many transactions that its state then says nothing of its state now. */
-static inline bool poll_has_turned_over(uint32_t earlier_xact_id, const struct poll_event *poll)
-{
-    const int32_t least_transactions = 4;
-
-    return (int32_t)(poll->event.state.next_xact_id - earlier_xact_id) >= least_transactions;
 }

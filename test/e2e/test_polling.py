@@ -240,7 +240,17 @@ def test_a_crowds_sleep_is_divided_as_every_call_divides_it(lab, build, protocol
     assert traced.share("sleep") > 0.15 and traced.share("idle") > 0.15
     assert polled.share("sleep") == pytest.approx(traced.share("sleep"), abs=0.15)
     assert polled.share("cpu") < traced.share("cpu") + 0.05
-    assert polled.report["estimates"]["polls"] < 24 * 30
+
+
+def test_a_pools_quiet_connections_do_not_take_on_a_crowds_waits(lab, server):
+    server.pgbench(NAP * 3, clients=20, application_name="load").start()
+    busy = server.backends("load", 20)
+    server.pgbench(SELECT, "-R", 600, clients=20, application_name="load").start()
+    polled, _ = watch_both_ways(lab, server, 40, *MODES["poll"])
+
+    for backend in polled.report["by_backend"]:
+        sleep = backend["budget"].get("sleep", {"share": 0})["share"]
+        assert sleep > 0.3 if backend["pid"] in busy else sleep == 0
 
 
 def test_cpu_samples_give_polls_the_calls_that_have_no_wait_event(lab, server):

@@ -142,7 +142,7 @@ static void poll_member(struct ledger *ledger, struct poll_event *poll, uint64_t
     poll->event.nr = wait ? UNKNOWN_CALL : NO_CALL;
     poll->event.state.wait_event = g_quark_from_string(wait);
     poll->is_active = g_strcmp0(wait, CLIENT_READ) != 0;
-    poll->crowd = (struct crowd_reading){time_ns, crowd_weight_ns, false};
+    poll->crowd = (struct crowd_reading){time_ns, crowd_weight_ns};
     ledger_poll(ledger, poll);
 }
 

@@ -11,15 +11,13 @@
 #include "attach/process.h"
 #include "base/clock.h"
 #include "tracer/poll/cadence.h"
+#include "tracer/poll/crowd.h"
 #include "tracer/poll/last_work.h"
 #include "tracer/poll/newcomers.h"
 
 #define READS_PER_POLL 6
 #define CHECKS_PER_READ 8 /* of processes that have not run, which cost that much less */
 #define IDLE_CHECKS_PER_POLL 4
-
-#define CROWD (3 * READS_PER_POLL) /* active processes */
-#define FOLLOW_UPS_PER_POLL (READS_PER_POLL / 2)
 
 /* A process that has slept this long outside a transaction leaves the active ones. */
 #define IDLE_AFTER_NS (200 * NS_PER_MS)
@@ -42,7 +40,7 @@ enum standing {
 struct process {
     struct subject subject;
     enum standing standing;
-    bool is_followed;     /* the next poll is to read it again */
+    struct crowd_member member;
     GList link;           /* in the queue of its standing */
     struct wal_usage wal; /* as far as the slot ledger has been told */
     uint32_t first_xact_id;
@@ -60,9 +58,7 @@ struct poll_engine {
     GArray *lent;                  /* the PIDs of the newcomers that the tracer was last told of */
     uint64_t polled_ns, pause_ns;  /* the start of the latest poll, and the time before it */
     struct cadence cadence;
-    struct crowd_reading crowd; /* of the latest poll */
-    pid_t followed[FOLLOW_UPS_PER_POLL];
-    unsigned followed_count;
+    struct crowd_poll crowd;
     bool is_sweeping;       /* it is reading every process, as for the end of a period */
     event_handler *handler; /* these two, during a poll */
     void *context;
@@ -201,19 +197,6 @@ static void read_writes(struct process *process)
         process->first_writes = process->last_writes;
 }
 
-/* Only two readings that are close together give a backend's active time. */
-static void plan_follow_up(struct poll_engine *self, struct process *process, uint32_t earlier_id)
-{
-    const struct subject *subject = &process->subject;
-
-    process->is_followed = subject->last.crowd.weight_ns && !process->is_followed &&
-                           self->followed_count < FOLLOW_UPS_PER_POLL &&
-                           poll_has_turned_over(earlier_id, &subject->last) &&
-                           subject->active.is_known;
-    if (process->is_followed)
-        self->followed[self->followed_count++] = subject->last.event.pid;
-}
-
 static void put_first(struct poll_engine *self, struct process *process)
 {
     if (!process || process->standing != STANDING_ACTIVE)
@@ -248,9 +231,7 @@ static enum reading poll_process(struct poll_engine *self, struct process *proce
     cadence_note(&self->cadence, last, last->event.context_switches - switches_before,
                  self->queues[STANDING_ACTIVE].length);
     last->is_probe = is_probe;
-    last->crowd = is_probe ? (struct crowd_reading){0} : self->crowd;
-    last->crowd.is_follow_up = process->is_followed;
-    plan_follow_up(self, process, xact_id_before);
+    crowd_poll_add(&self->crowd, &process->member, subject, xact_id_before);
     self->handler(self->context, &last->event);
     return reading;
 }
@@ -480,18 +461,17 @@ static void poll_everything(struct poll_engine *self, enum poll_depth depth)
     }
 }
 
-/* Every poll has the same weight in all, whether it reads a few or sweeps them all. */
 static void start_crowd_poll(struct poll_engine *self)
 {
-    guint active = self->queues[STANDING_ACTIVE].length;
-    guint reads = self->is_sweeping ? active : READS_PER_POLL;
+    const GQueue *active = &self->queues[STANDING_ACTIVE];
+    unsigned members = 0;
 
-    self->crowd = (struct crowd_reading){0};
-    if (active >= CROWD)
-        self->crowd =
-            (struct crowd_reading){self->polled_ns, self->pause_ns * active / reads, false};
-    while (self->followed_count > 0)
-        put_first(self, find_process(self, self->followed[--self->followed_count]));
+    for (const GList *link = active->head; link; link = link->next)
+        members += ((const struct process *)link->data)->member.until_ns > self->polled_ns;
+    for (unsigned i = 0; i < self->crowd.followed_count; i++)
+        put_first(self, find_process(self, self->crowd.followed[i]));
+    self->crowd = crowd_poll_new(self->polled_ns, self->pause_ns, members, active->length,
+                                 self->is_sweeping ? active->length : READS_PER_POLL);
 }
 
 static bool poll_poll(struct engine *engine, enum poll_depth depth, event_handler *handler,
