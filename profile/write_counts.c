@@ -5,7 +5,8 @@
 #include "profile/tally_scale.h"
 #include "tracer/calls.h"
 
-#define RECENCY 0.95 /* what is kept of the earlier windows at each new one */
+#define MOST_UNFLUSHED_PERIODS 5 /* after these, the load is taken to make no flushes */
+#define RECENCY 0.95             /* what is kept of the earlier windows at each new one */
 
 static bool is_of_kind(const struct item *call, enum call_kind kind)
 {
@@ -80,21 +81,21 @@ static double most_change(const struct write_counts *counts)
 }
 
 /* There are two estimates, and each is weighted by the inverse of its variance. */
-static void correct_flushes(const struct write_counts *counts, struct period *period)
+static void correct_flushes(const struct write_counts *counts, struct period *period,
+                            double by_windows)
 {
-    double by_windows = (double)period_count_clients(period, COUNT_FLUSHES);
-    double growth = (double)counts->owed_transactions / fmax(counts->transactions, 1);
+    const struct polled_writes *polled = &counts->unflushed;
+    double growth = (double)polled->transactions / fmax(counts->transactions, 1);
     double usual = counts->flushes * growth;
     double by_writes =
-        (double)counts->owed_writes - (double)counts->owed_pages - counts->other_writes * growth;
+        (double)polled->writes - (double)polled->pages - counts->other_writes * growth;
     double trust =
         counts->flush_variance / fmax(counts->flush_variance + counts->other_variance, 1);
     struct scale scale;
 
-    if (!(by_windows > 0) || by_writes >= usual * most_change(counts) ||
-        by_writes <= usual / most_change(counts))
+    if (by_writes >= usual * most_change(counts) || by_writes <= usual / most_change(counts))
         return;
-    by_writes = fmin(by_writes, fmax((double)counts->owed_transactions, usual));
+    by_writes = fmin(by_writes, fmax((double)polled->transactions, usual));
     scale = scale_by(1 - trust + trust * by_writes / by_windows);
     rescale_calls(period, CALL_SYNC, scale);
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
@@ -103,20 +104,25 @@ static void correct_flushes(const struct write_counts *counts, struct period *pe
 
 void write_counts_correct(struct write_counts *counts, struct period *period)
 {
+    struct polled_writes *unflushed = &counts->unflushed;
     uint64_t transactions = period_count_clients(period, COUNT_TRANSACTIONS);
+    uint64_t writes = period_sum(period, ENTRY_CLIENTS, METRIC_WRITE_CALLS);
+    uint64_t flushes = period_count_clients(period, COUNT_FLUSHES);
     uint64_t estimated = count_writes(period);
 
     if (period->counts[PERIOD_BRIEF_TRANSACTIONS] * 100 > transactions)
         return;
-    counts->owed_writes += period_sum(period, ENTRY_CLIENTS, METRIC_WRITE_CALLS);
-    counts->owed_pages += period_sum(period, ENTRY_CLIENTS, METRIC_PAGE_WRITES);
-    counts->owed_transactions += transactions;
-    if (!estimated && counts->owed_writes)
-        return;
-    if (counts->owed_writes) {
+    counts->owed_writes += writes;
+    if (estimated && counts->owed_writes) {
         rescale_calls(period, CALL_WRITE,
                       scale_by((double)counts->owed_writes / (double)estimated));
-        correct_flushes(counts, period);
+        counts->owed_writes = 0;
     }
-    counts->owed_writes = counts->owed_pages = counts->owed_transactions = 0;
+    unflushed->writes += writes;
+    unflushed->pages += period_sum(period, ENTRY_CLIENTS, METRIC_PAGE_WRITES);
+    unflushed->transactions += transactions;
+    if (flushes)
+        correct_flushes(counts, period, (double)flushes);
+    if (flushes || ++unflushed->periods > MOST_UNFLUSHED_PERIODS)
+        *unflushed = (struct polled_writes){0};
 }

@@ -7,9 +7,15 @@
 
 #include "profile/period.h"
 
+/* The polled counts of some periods. */
+struct polled_writes {
+    uint64_t writes, pages, transactions;
+    unsigned periods;
+};
+
 struct write_counts {
-    /* Of the periods whose writes no window has explained yet. */
-    uint64_t owed_writes, owed_pages, owed_transactions;
+    uint64_t owed_writes;           /* of periods whose window had no write to stand for them */
+    struct polled_writes unflushed; /* likewise, where it had no flush */
 
     /* Of the clients in recent windows. */
     double windows, transactions, flushes, other_writes;

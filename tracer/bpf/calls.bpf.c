@@ -188,6 +188,9 @@ int BPF_PROG(on_enter, struct pt_regs *regs)
         miss_call(watch);
     begin_call(watch, task, regs);
     sample_tuples(watch, task, kind_of(watch->event.nr));
+    /* Most is read at a reply, and would add a quarter to a fast statement's `network`. */
+    if (kind_of(watch->event.nr) == CALL_SEND)
+        watch->event.enter.time_ns = bpf_ktime_get_ns();
     return 0;
 }
 
