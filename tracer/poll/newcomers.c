@@ -4,7 +4,6 @@
 
 #include "attach/process.h"
 #include "base/clock.h"
-#include "base/kernel_version.h"
 #include "tracer/poll/forks.h"
 
 #define LASTING_NS (100 * NS_PER_MS)
@@ -34,7 +33,6 @@ struct newcomers {
     GArray *pids;   /* scratch space */
     GPtrArray *all; /* of struct newcomer */
     uint64_t found_ns, polled_ns;
-    bool counts_teardown; /* as tracing does before Linux 6.16, which moved the exit's tracepoint */
     unsigned peak, exits;
     struct {
         struct pg_identity identity;
@@ -70,8 +68,7 @@ struct newcomers *newcomers_new(const struct server *server, int index, struct s
                                g_array_new(false, false, sizeof(pid_t)),
                                g_ptr_array_new_with_free_func(free_newcomer),
                                .found_ns = clock_now_ns(),
-                               .polled_ns = clock_now_ns(),
-                               .counts_teardown = kernel_version() < 616};
+                               .polled_ns = clock_now_ns()};
     return self;
 }
 
@@ -155,10 +152,10 @@ static void sight(struct newcomers *self, struct newcomer *newcomer, uint64_t we
     enum reading reading = subject_read(subject, NULL);
     struct sighting sighting;
 
-    /* The first is a zombie, which waits only to be reaped. The second is being torn down. */
-    if (reading == READING_GONE || (reading == READING_FAILED && !self->counts_teardown))
+    if (reading == READING_GONE) /* a zombie, which waits only to be reaped */
         return;
     if (reading == READING_FAILED) {
+        /* It is being torn down, which takes its time too. */
         subject->last.event.state.flags = STATE_EXITING;
         subject->last.event.nr = NO_CALL;
         subject->last.event.exit.time_ns = clock_now_ns();
@@ -238,9 +235,6 @@ void newcomers_poll(struct newcomers *self, bool is_last)
         }
         g_ptr_array_remove_index_fast(self->all, i);
     }
-    /* Some have exited since this poll began, so those that were born since must count too. */
-    if (self->all->len || self->exits)
-        newcomers_find(self);
     alive = self->all->len;
     self->peak = MAX(self->peak, alive);
     reads = MIN(alive, READS_PER_POLL);
