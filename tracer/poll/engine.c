@@ -59,8 +59,9 @@ struct poll_engine {
     uint64_t polled_ns, pause_ns;  /* the start of the latest poll, and the time before it */
     struct cadence cadence;
     struct crowd_poll crowd;
-    bool is_sweeping;       /* it is reading every process, as for the end of a period */
-    event_handler *handler; /* these two, during a poll */
+    uint64_t members_until_ns; /* after this, no process is a member of a crowd */
+    bool is_sweeping;          /* it is reading every process, as for the end of a period */
+    event_handler *handler;    /* these two, during a poll */
     void *context;
 };
 
@@ -232,6 +233,7 @@ static enum reading poll_process(struct poll_engine *self, struct process *proce
                  self->queues[STANDING_ACTIVE].length);
     last->is_probe = is_probe;
     crowd_poll_add(&self->crowd, &process->member, subject, xact_id_before);
+    self->members_until_ns = MAX(self->members_until_ns, process->member.until_ns);
     self->handler(self->context, &last->event);
     return reading;
 }
@@ -466,7 +468,8 @@ static void start_crowd_poll(struct poll_engine *self)
     const GQueue *active = &self->queues[STANDING_ACTIVE];
     unsigned members = 0;
 
-    for (const GList *link = active->head; link; link = link->next)
+    for (const GList *link = active->head; link && self->members_until_ns > self->polled_ns;
+         link = link->next)
         members += ((const struct process *)link->data)->member.until_ns > self->polled_ns;
     for (unsigned i = 0; i < self->crowd.followed_count; i++)
         put_first(self, find_process(self, self->crowd.followed[i]));
