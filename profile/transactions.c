@@ -51,12 +51,14 @@ void transactions_post(struct transactions *self, uint64_t times)
 
     struct tally *kind = tally_of_last_kind(self);
     struct period_entry *clients = account_group(account);
-    struct tally *tallies[] = {&clients->tally, kind, &account->own->tally};
+    struct tally *tallies[] = {&clients->tally, &account->own->tally, kind};
 
     for (unsigned i = 0; i < self->sequence.length; i++)
         post_counts(&aggregates_statement_entry(aggregates, identity, self->sequence.at[i])->tally,
                     transaction, times);
-    for (size_t i = 0; i < G_N_ELEMENTS(tallies) - aggregates->is_window; i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(tallies); i++) {
+        if (aggregates->is_window && tallies[i] == &account->own->tally)
+            continue;
         post_counts(tallies[i], transaction, times);
         if (!self->began_unseen || self->knows_start)
             histogram_add(&tallies[i]->latency, transaction->latency_ns, times);
