@@ -253,16 +253,17 @@ def test_a_pools_quiet_connections_do_not_take_on_a_crowds_waits(lab, server):
         assert sleep > 0.3 if backend["pid"] in busy else sleep == 0
 
 
-def test_cpu_samples_give_polls_the_calls_that_have_no_wait_event(lab, server):
+def test_cpu_samples_give_polls_the_calls_that_have_no_wait_event(server, pgtxprof):
+    """Most of its time in the kernel is in stat. Tracing would add half as much again to that."""
     storm = "select count(pg_relation_size('t')) from generate_series(1, 200);\n\\sleep 1 ms"
     server.pgbench(storm, application_name="load").start()
-    polled, traced = watch_both_ways(lab, server, 1, *MODES["poll"], "-F", 199)
+    recording = pgtxprof.attach(*server.backends("load", 1), *MODES["poll"], "-F", 199)
+    recording.await_intervals(3)
+    in_kernel = recording.stop().report["cpu"]["phases"]["kernel"]
+    in_stat = recording.share("file_meta") / sum(map(recording.share, ("file_meta", "cpu")))
 
-    def share_of_cpu(recording):
-        return recording.share("file_meta") / sum(map(recording.share, ("file_meta", "cpu")))
-
-    assert share_of_cpu(traced) > 0.3
-    assert share_of_cpu(polled) == pytest.approx(share_of_cpu(traced), rel=0.5)
+    assert in_kernel > 0.2
+    assert 0.4 * in_kernel < in_stat < in_kernel + 0.1
 
 
 @pytest.mark.parametrize("transport", ["plain", "tls"])
