@@ -25,17 +25,15 @@
 
 /* What counts a backend's work: see tracer/work_state.h. */
 struct pg_work_layout {
-    __u64
-        buffer_usage; /* pgBufferUsage, which starts with shared hits, reads, dirtied and written */
+    __u64 buffer_usage;      /* pgBufferUsage, first its shared hits, reads, dirtied, written */
     __u64 subtransaction_id; /* u32 currentSubTransactionId */
     __u64 pending_tables;    /* pointer pgStatTabList; from 15, the first link of pgStatPending */
     __u64 send_buffer;       /* pointer PqSendBuffer */
     __u64 send_pointer;      /* u32 PqSendPointer: how much it holds */
     __u32 query_id_offset;   /* in *status_entry; zero before 14 */
     __u32 table_bytes, table_buffers_offset; /* PgStat_TableStatus */
-    __u32 writes_each_page; /* each buffer written is one call; from 16 a table grows by many at
-                               once */
-    __u32 relation_kind;    /* PGSTAT_KIND_RELATION; zero before 15 */
+    __u32 writes_each_page;                  /* with a call of its own; not from 16 */
+    __u32 relation_kind;                     /* PGSTAT_KIND_RELATION; zero before 15 */
 };
 
 struct pg_layout {

@@ -120,8 +120,8 @@ static void add_counts(struct period *period, const struct period *traced, doubl
 /* What the windows saw stands for itself here. The polls have listed any that were slow. */
 static void add_evidence(struct period *period, const struct period *fresh)
 {
+    period->counts[PERIOD_TRACED_TRANSACTIONS] += period_count_clients(fresh, COUNT_TRANSACTIONS);
     PERIOD_FOREACH (clients, fresh, ENTRY_CLIENTS) {
-        period->counts[PERIOD_TRACED_TRANSACTIONS] += clients->tally.counts[COUNT_TRANSACTIONS];
         for (guint i = 0; applies(period, clients) && clients->slowest && i < clients->slowest->len;
              i++) {
             const struct transaction *slow =

@@ -30,10 +30,9 @@ struct stored_span stored_span_of(const struct period *period)
 {
     struct stored_span span = {.start_ns = period->start_ns, .end_ns = period->end_ns};
 
-    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS) {
-        span.transactions += clients->tally.counts[COUNT_TRANSACTIONS];
+    span.transactions = period_count_clients(period, COUNT_TRANSACTIONS);
+    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
         span.busy_ns += tally_busy_ns(&clients->tally);
-    }
     return span;
 }
 

@@ -241,14 +241,13 @@ void windows_complete(struct windows *windows, struct period *period, double cor
 {
     double length_ns = (double)MAX(period->end_ns - period->start_ns, 1);
     g_autoptr(Period) short_sleeps = windows->polled->short_sleeps;
-    double transactions = 0, busy_ns = 0;
+    double transactions, busy_ns = 0;
 
     windows->polled->short_sleeps = period_new(true);
     window_estimator_complete(windows->estimator, period, short_sleeps);
-    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS) {
-        transactions += (double)clients->tally.counts[COUNT_TRANSACTIONS];
+    transactions = (double)period_count_clients(period, COUNT_TRANSACTIONS);
+    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
         busy_ns += (double)tally_busy_ns(&clients->tally);
-    }
     window_schedule_set_load(&windows->schedule, transactions * NS_PER_S / length_ns,
                              busy_ns / length_ns, cores);
 }

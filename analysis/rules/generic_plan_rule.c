@@ -76,8 +76,7 @@ static double real_cost_of(const struct plan_study *study, const struct suspect 
         return NAN;
     if (suspect->scan)
         return ratio(study->cpu_ns / COST_UNIT_NS, study->executions);
-    /* Polls count its buffers even where no window held a whole execution. Each costs a row's
-     * worth. */
+    /* Polls count buffers, each worth a row, even where no window held a whole execution. */
     if (!study->work->relations)
         rows = work_buffers(study->work);
     RELATION_WORK_FOREACH (relation, study->work)

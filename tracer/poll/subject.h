@@ -5,8 +5,7 @@
 #include "tracer/poll/status_copy.h"
 #include "tracer/poll_event.h"
 
-/* A backend's count of its active time, which returns to zero whenever it flushes its statistics.
- */
+/* A backend's count of its active time. Each flush of its statistics returns it to zero. */
 struct active_count {
     bool is_known;
     uint64_t finished_ns;
