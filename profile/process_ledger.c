@@ -186,7 +186,8 @@ static void apply_first_event(struct process_ledger *process, const struct event
     }
     if (process->account.backend)
         process->account.backend->start_ns = process->cursor.time_ns;
-    if (!is_foreign && !process->calls->is_filter && (born || event->state.flags & STATE_STARTING))
+    if (!is_foreign && !process->calls->is_filter &&
+        (born || (process->account.backend && event->state.flags & STATE_STARTING)))
         process->stage = STAGE_STARTING;
     else
         start_serving(process, event);
@@ -250,10 +251,15 @@ static void enter(struct process_ledger *process, const struct event *event,
         transactions_turn_to_client(&process->transactions, wait && wait->for_client);
 }
 
+static bool is_idle_helper(const struct process_ledger *process, const struct call_facts *call)
+{
+    return process->facts.helper_type && !process->facts.is_foreign &&
+           classify_helper_is_idle(call);
+}
+
 static enum row row_of_call(const struct process_ledger *process, const struct call_facts *call)
 {
-    /* Before the stage is looked at, since the logger and some others never finish start-up. */
-    if (process->facts.helper_type && !process->facts.is_foreign && classify_helper_is_idle(call))
+    if (is_idle_helper(process, call))
         return ROW_IDLE;
     if (process->stage != STAGE_SERVING || call->event->state.flags & STATE_EXITING)
         return ROW_CONNECT;
@@ -266,6 +272,9 @@ static enum row examine_call(struct process_ledger *process, struct call_facts *
     call->descriptor = descriptors_of_call(&process->descriptors, call->event);
     call->making_segment = process->descriptors.making_segment;
     call->in_transaction = process->account.in_transaction;
+    /* The logger and some others never leave the server's start-up mode. */
+    if (process->stage == STAGE_STARTING && is_idle_helper(process, call))
+        start_serving(process, call->event);
     return row_of_call(process, call);
 }
 

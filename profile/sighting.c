@@ -96,7 +96,7 @@ bool sighting_of(struct aggregates *aggregates, const struct process_facts *fact
     };
     if (facts->helper_type && !sighting->is_running && classify_helper_is_idle(&call))
         sighting->row = ROW_IDLE;
-    else if (event->state.flags & (STATE_STARTING | STATE_EXITING))
+    else if (event->state.flags & (STATE_EXITING | (facts->helper_type ? 0 : STATE_STARTING)))
         sighting->row = ROW_CONNECT;
     else if (sighting->is_running)
         sighting->row = row_while_running(&call);

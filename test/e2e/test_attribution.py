@@ -172,6 +172,8 @@ def test_helpers_that_pace_themselves_are_not_busy(lab, profiler, build):
 
     assert helpers["checkpointer"]["syscalls"]["pwrite64"]["calls"] > 0
     assert helpers["autovacuum worker"]["budget"]["idle"]["share"] > 0
+    for name in helpers.keys() & {"logger", "stats collector"}:
+        assert "connect" not in helpers[name]["budget"], name
     for name, helper in helpers.items():
         asleep = {
             row: helper["budget"].get(row, {}).get("share", 0) for row in ("sleep", "connect")
