@@ -135,9 +135,9 @@ void brief_backends_add_poll(struct brief_backends *brief, const struct poll_eve
         brief->handshake_ns += poll->weight_ns;
     else if (!poll->identity)
         brief->starting_ns += poll->weight_ns;
-    else if (poll->is_first && client)
+    else if (poll->earns_share && client)
         client->weight_ns += (double)poll->weight_ns;
-    else if (poll->is_first)
+    else if (poll->earns_share)
         brief->others_ns += (double)poll->weight_ns;
     if (!facts || !sighting_of(brief->aggregates, facts, NULL, poll, &sighting))
         return;

@@ -47,7 +47,7 @@ struct poll_event {
     bool is_active;             /* as pg_stat_activity's state has it */
     bool has_moved;             /* it has run since the last event, or is ready to */
     bool is_probe;              /* it was asked for, and so is no random sample */
-    bool is_first;              /* of the polls that caught that brief process */
+    bool earns_share;           /* of the brief totals: the first poll that caught a backend */
     uint64_t weight_ns;         /* the time that it stands for */
     struct crowd_reading crowd;
     const struct pg_identity *identity; /* of a brief process; NULL while it is starting */

@@ -168,21 +168,31 @@ static void sight(struct newcomers *self, struct newcomer *newcomer, uint64_t we
     g_array_append_val(newcomer->sightings, sighting);
 }
 
+/* These come and go in recovery, and run no transaction. */
+static bool is_auxiliary(const struct newcomers *self, const struct newcomer *newcomer)
+{
+    static const char *const types[] = {STARTUP_PROCESS, "walreceiver", NULL};
+
+    return newcomer->is_identified &&
+           g_strv_contains(types, server_process_type(self->server, &newcomer->subject.identity));
+}
+
 static void report_brief(struct newcomers *self, const struct newcomer *newcomer)
 {
     const struct subject *subject = &newcomer->subject;
+    bool has_slot = !is_auxiliary(self, newcomer);
 
     for (guint i = 0; i < newcomer->sightings->len; i++) {
         struct sighting *sighting = &g_array_index(newcomer->sightings, struct sighting, i);
 
         sighting->poll.event.type = EVENT_BRIEF_POLL;
-        sighting->poll.is_first = i == 0;
+        sighting->poll.earns_share = i == 0 && has_slot;
         sighting->poll.event.process_flags = subject->watch.event.process_flags;
         sighting->poll.activity = sighting->activity;
         sighting->poll.identity = newcomer->is_identified ? &subject->identity : NULL;
         self->listener.on_event(self->listener.context, &sighting->poll.event);
     }
-    self->exits++;
+    self->exits += has_slot;
     if (self->slots)
         slot_ledger_add_brief(self->slots, &subject->last.event.state.wal);
 }
