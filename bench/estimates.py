@@ -25,6 +25,8 @@ MODES = {
 }
 BLOCK = f"begin;\n{SELECT}\n\\sleep 2 ms\n{INSERT}\ncommit;"
 
+VARIED = "\\set ms random(10, 150)\nselect pg_sleep(:ms / 1000.0);"
+
 
 @dataclass(frozen=True)
 class Load:
@@ -48,6 +50,7 @@ LOADS = {
     "block": Load("a block with a pause, 4 clients", BLOCK, 2, 4),
     "mixed": Load("three inserts to one hashing, 4 clients", [INSERT] * 3 + [HASHING], 5, 4),
     "pool": Load("100 a second over 50 clients", INSERT, 5, 50, ("-R", "100")),
+    "varied": Load("25 a second, of 10 to 150 ms, 2 clients", VARIED, 5, 2),
     "connect": Load("`pgbench -C`", INSERT, 2, 2, ("-C",)),
 }
 

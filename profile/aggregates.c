@@ -74,7 +74,7 @@ void aggregates_free(struct aggregates *aggregates)
     if (!aggregates)
         return;
     period_free(aggregates->period);
-    period_free(aggregates->short_sleeps);
+    provisional_free(aggregates->provisional);
     g_hash_table_destroy(aggregates->serving_by_identity);
     files_free(aggregates->files);
     g_hash_table_destroy(aggregates->statements);
@@ -95,7 +95,6 @@ void aggregates_start_over(struct aggregates *aggregates)
     open_period(aggregates);
     aggregates->backends_seen = aggregates->transactions = aggregates->flushes = 0;
     aggregates->first_ns = aggregates->last_ns = 0;
-    aggregates->idle_queue_ns = aggregates->other_writes = 0;
     memset(aggregates->recent_flushes, 0, sizeof aggregates->recent_flushes);
 }
 

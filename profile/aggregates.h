@@ -6,7 +6,7 @@
 #pragma once
 
 #include "profile/files.h"
-#include "profile/period.h"
+#include "profile/provisional.h"
 #include "protocol/generated_names.h"
 #include "protocol/sql_tags.h"
 #include "protocol/text_cache.h"
@@ -19,19 +19,16 @@ struct flush {
 };
 
 struct aggregates {
-    struct period *period; /* open */
-    uint64_t generation;   /* rises whenever pointers to its entries become invalid */
-    /* Short sleeps as the polls divide them, which windows will do better. NULL without windows. */
-    struct period *short_sleeps;
+    struct period *period;           /* open */
+    uint64_t generation;             /* rises whenever pointers to its entries become invalid */
+    struct provisional *provisional; /* NULL without windows */
     /* Of the backends' queueing in recent windows, the share in statements; NAN if unknown. */
     double active_share_of_queue;
-    bool is_window; /* so a backend's own entry needs only its time and its counts */
+    bool is_window; /* its events are those of one window at a time */
     size_t fold_at; /* entries */
 
     /* Since the start of the run. */
     uint64_t backends_seen, transactions, calls, flushes;
-    uint64_t idle_queue_ns;     /* that traced backends have queued in calls to their clients */
-    uint64_t other_writes;      /* by backends in a window: see profile/write_counts.h */
     uint64_t first_ns, last_ns; /* the span in which any backend was watched */
     bool saw_tls;
     bool has_background; /* work with no client has started the run, or prolonged it */

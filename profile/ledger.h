@@ -22,7 +22,6 @@ struct process_facts {
     bool counts_page_writes; /* as pg_work_layout.writes_each_page */
     bool is_foreign; /* not a postmaster's child, so it has no start-up stage and no wait events */
     bool is_polled;  /* its events are those of tracer/poll_event.h */
-    bool in_window;  /* its events are those of one window */
     uint64_t xact_start_ns; /* in a window: of its latest transaction; zero if unknown */
 };
 

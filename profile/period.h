@@ -123,6 +123,9 @@ struct period {
     uint64_t counts[PERIOD_COUNT_COUNT];
     unsigned most_serving;
     unsigned unlisted_backends; /* idle ones, alive at its end, with no entry; not stored */
+    /* A window's, which are not stored either. */
+    uint64_t idle_queue_ns; /* that backends have queued in calls to their clients */
+    uint64_t other_writes;  /* by backends: see profile/write_counts.h */
     struct machine_load load;
     struct histogram commits_per_flush, flush_ns;
     /* Its storage and its evidence. Without identities, those are in the entry of all clients. */

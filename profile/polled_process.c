@@ -90,7 +90,7 @@ static void charge_next(void *context, struct statement *statement, uint64_t ns,
 static void defer_sleep(void *process, const struct sighting *sighting, uint64_t ns)
 {
     struct account *account = &((struct polled_process *)process)->account;
-    struct period *deferred = account->aggregates->short_sleeps;
+    struct period *deferred = account->aggregates->provisional->short_sleeps;
     struct identity *identity = account->backend->identity;
     struct statement *statement = sighting->statement ?: account->aggregates->unknown_statement;
     const struct entry_subject subjects[] = {
@@ -111,7 +111,7 @@ static void charge_sleep(void *process, const struct sighting *sighting, uint64_
 
 static bool has_windows(const struct polled_process *process)
 {
-    return process->account.aggregates->short_sleeps != NULL;
+    return process->account.aggregates->provisional != NULL;
 }
 
 /* NULL unless polls have found some of its crowd asleep. */

@@ -63,7 +63,7 @@ static void add_statement(struct polled_transaction *self, struct account *accou
 }
 
 static void follow(struct polled_transaction *self, struct account *account,
-                   const struct poll_event *poll, const struct sighting *state)
+                   const struct poll_event *poll, const struct sighting *state, bool is_new)
 {
     uint64_t now_ns = poll->event.exit.time_ns, gap_ns = poll->weight_ns;
 
@@ -73,7 +73,7 @@ static void follow(struct polled_transaction *self, struct account *account,
         entry_add_metric(aggregates_statement_entry(account->aggregates, account->backend->identity,
                                                     state->statement),
                          METRIC_LONGEST_NS, now_ns - poll->activity_start_ns);
-    if (!poll->xact_start_ns)
+    if (is_new || !poll->xact_start_ns)
         return;
     if (!self->current.start_ns) {
         self->current.start_ns = MIN(poll->xact_start_ns, now_ns);
@@ -98,14 +98,21 @@ void polled_transaction_advance(struct polled_transaction *self, struct account 
     self->unfinished -= finished;
     account_count(account, COUNT_TRANSACTIONS, finished);
     account->aggregates->transactions += finished;
+    if (account->aggregates->provisional && (starts || finished))
+        polled_latency_advance(&self->latency, poll,
+                               (struct turnover){before->event.exit.time_ns, starts, finished},
+                               &period_rest(account->aggregates->provisional->timed, ENTRY_CLIENTS,
+                                            account->backend->identity)
+                                    ->tally);
     if (has_ended) {
         finish(self, account, before, poll);
-        *self = (struct polled_transaction){.unfinished = self->unfinished};
+        *self =
+            (struct polled_transaction){.unfinished = self->unfinished, .latency = self->latency};
         g_array_set_size(account->steps, 0);
     }
     account->in_transaction = is_open(poll);
     if (is_open(poll))
-        follow(self, account, poll, state);
+        follow(self, account, poll, state, starts || !is_open(before));
 }
 
 struct statement *polled_transaction_blamed(const struct polled_transaction *self,

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profile/account.h"
+#include "profile/polled_latency.h"
 #include "profile/sighting.h"
 
 struct polled_transaction {
@@ -13,6 +14,7 @@ struct polled_transaction {
     uint64_t activity_start_ns; /* of its latest step */
     enum row last_row;
     uint64_t unfinished; /* started, and not yet counted */
+    struct polled_latency latency;
 };
 
 /* Applies what happened between two polls. `state` is that at the second. */

@@ -57,6 +57,11 @@ static bool is_serving(const struct process_ledger *process)
     return process->account.backend && process->stage == STAGE_SERVING;
 }
 
+static bool in_window(const struct process_ledger *process)
+{
+    return process->account.aggregates->is_window;
+}
+
 static void stop_serving(struct process_ledger *process)
 {
     account_set_serving(&process->account, false);
@@ -149,7 +154,7 @@ static size_t reply_bytes(const struct event *event)
 /* A transaction that only computes makes no call until it has ended, and sends its reply. */
 static bool ended_in_window(const struct process_ledger *process, const struct event *first)
 {
-    return process->facts.in_window && process->facts.xact_start_ns && reply_bytes(first) &&
+    return in_window(process) && process->facts.xact_start_ns && reply_bytes(first) &&
            !first->state.flags && first->enter.time_ns > first->since_ns;
 }
 
@@ -164,7 +169,7 @@ static void start_serving(struct process_ledger *process, const struct event *ev
     if (ended_in_window(process, event))
         state.flags = STATE_IN_TRANSACTION | STATE_IN_QUERY;
     transactions_join(&process->transactions, &state, process->cursor.time_ns);
-    if (process->facts.in_window)
+    if (in_window(process))
         transactions_join_window(&process->transactions, process->facts.xact_start_ns);
 }
 
@@ -301,7 +306,7 @@ static void charge_call(struct process_ledger *process, const struct call_facts 
     account_charge(&process->account, &span);
     if (span.queue_ns && process->account.backend &&
         (row == ROW_IDLE || row == ROW_CLIENT || row == ROW_NETWORK))
-        process->account.aggregates->idle_queue_ns += span.queue_ns;
+        process->account.aggregates->period->idle_queue_ns += span.queue_ns;
     if (row == ROW_IDLE && call->wait && call->wait->for_client) {
         struct client_wait *wait = &process->client_wait;
 
@@ -346,7 +351,7 @@ static inline void describe_call(const struct process_ledger *process,
     call->bytes = call_moves_bytes(call_kind_of(event->nr)) ? MAX(event->result, 0) : 0;
     call->failed = event->result < 0 && event->result >= -MAX_ERRNO;
     call->posted_ns = process->call_start_ns == event->enter.time_ns ? process->call_posted_ns : 0;
-    call->is_cut = process->facts.in_window && event->enter.time_ns == event->since_ns;
+    call->is_cut = in_window(process) && event->enter.time_ns == event->since_ns;
 }
 
 /* Whether neither a flush nor the server's count of buffers written accounts for this write. */
@@ -369,10 +374,10 @@ static inline void note_write(struct process_ledger *process, const struct finis
 {
     if (call->step.row == ROW_DATA_WRITE && call->file && call->file->file_class == FILE_RELATION)
         transactions_write_page(&process->transactions);
-    if (!process->facts.in_window || !process->account.backend)
+    if (!in_window(process) || !process->account.backend)
         return;
     if (call_kind_of(nr) == CALL_WRITE)
-        process->account.aggregates->other_writes += is_other_write(process, call);
+        process->account.aggregates->period->other_writes += is_other_write(process, call);
     process->has_unflushed_wal &= call->step.row != ROW_WAL_SYNC;
 }
 
@@ -382,7 +387,7 @@ static void post_unfinished_call(struct process_ledger *process, const struct ca
 {
     struct finished_call call;
 
-    if (process->facts.in_window || !call_choice_has(process->calls, facts->event->nr))
+    if (in_window(process) || !call_choice_has(process->calls, facts->event->nr))
         return;
     describe_call(process, facts, row, &call);
     account_call_progress(&process->account, &call);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "profile/period_fold.h"
+#include "profile/polled_latency.h"
 #include "profile/tally_scale.h"
 #include "profile/window_rows.h"
 #include "profile/write_counts.h"
@@ -41,10 +42,9 @@ void window_estimator_free(struct window_estimator *estimator)
     g_free(estimator);
 }
 
-void window_estimator_add(struct window_estimator *estimator, struct period *window,
-                          uint64_t other_writes)
+void window_estimator_add(struct window_estimator *estimator, struct period *window)
 {
-    write_counts_add_window(&estimator->writes, window, other_writes);
+    write_counts_add_window(&estimator->writes, window);
     if (estimator->fresh) {
         period_merge(estimator->fresh, window);
         period_free(window);
@@ -157,7 +157,7 @@ static double scale_by_transactions(struct window_estimator *estimator, struct p
 }
 
 void window_estimator_complete(struct window_estimator *estimator, struct period *period,
-                               const struct period *short_sleeps)
+                               const struct provisional *provisional)
 {
     g_autoptr(Period) fresh = g_steal_pointer(&estimator->fresh);
     uint64_t length_ns = period->end_ns - period->start_ns;
@@ -183,8 +183,9 @@ void window_estimator_complete(struct window_estimator *estimator, struct period
         estimator->covered_ns = period->end_ns;
     }
     bound_aborts(period);
+    polled_latency_apply(period, provisional->timed);
     write_counts_correct(&estimator->writes, period);
-    window_rows_add_sleeps(period, short_sleeps, estimator->latest);
+    window_rows_add_sleeps(period, provisional->short_sleeps, estimator->latest);
     if (!estimator->latest)
         return;
     window_rows_divide_cpu(period, estimator->latest,

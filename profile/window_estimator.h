@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "profile/period.h"
+#include "profile/provisional.h"
 
 /* The transactions a second below which windows are scaled by time. */
 #define RARE_TRANSACTIONS 8
@@ -18,10 +18,9 @@ struct window_estimator;
 struct window_estimator *window_estimator_new(uint64_t start_ns);
 void window_estimator_free(struct window_estimator *estimator);
 
-/* Takes over all that was traced in one window. See profile/write_counts.h for the count. */
-void window_estimator_add(struct window_estimator *estimator, struct period *window,
-                          uint64_t other_writes);
+/* Takes over all that was traced in one window. */
+void window_estimator_add(struct window_estimator *estimator, struct period *window);
 
-/* Adds the estimates, and the time of `short_sleeps`, to a period that has just been closed. */
+/* Adds the estimates, and what is provisional, to a period that has just been closed. */
 void window_estimator_complete(struct window_estimator *estimator, struct period *period,
-                               const struct period *short_sleeps);
+                               const struct provisional *provisional);

@@ -32,12 +32,11 @@ static double squared_surprise(const struct write_counts *counts, double earlier
 }
 
 /* Each variance has a floor: that of calls which come at random, and of one that an edge cuts. */
-void write_counts_add_window(struct write_counts *counts, const struct period *window,
-                             uint64_t other_writes)
+void write_counts_add_window(struct write_counts *counts, const struct period *window)
 {
     double transactions = (double)period_count_clients(window, COUNT_TRANSACTIONS);
     double flushes = (double)period_count_clients(window, COUNT_FLUSHES);
-    double others = (double)other_writes;
+    double others = (double)window->other_writes;
 
     if (!(transactions > 0))
         return;

@@ -22,9 +22,8 @@ struct write_counts {
     double flush_variance, other_variance;
 };
 
-/* `other_writes` neither led to a flush, nor are among the pages that the server counts. */
-void write_counts_add_window(struct write_counts *counts, const struct period *window,
-                             uint64_t other_writes);
+/* Its `other_writes` neither led to a flush, nor are among the pages that the server counts. */
+void write_counts_add_window(struct write_counts *counts, const struct period *window);
 
 /* `period` has the polled counts, and the calls that the windows estimate. */
 void write_counts_correct(struct write_counts *counts, struct period *period);

@@ -73,7 +73,7 @@ void windows_start(struct windows *windows, double allowance, struct aggregates 
     windows->aggregates->is_window = true;
     windows->lost = windows->bpf->ops->lost(windows->bpf);
     windows->polled = polled;
-    polled->short_sleeps = period_new(true);
+    polled->provisional = provisional_new();
 }
 
 /* A window uses few of a backend's files, so each is looked up when it is first used. */
@@ -96,7 +96,6 @@ static void identify(struct windows *windows, struct traced *traced, const struc
     if (!traced->is_admitted)
         return;
     facts.is_polled = false;
-    facts.in_window = true;
     facts.xact_start_ns = backend_time_ns(event->result);
     ledger_add(windows->ledger, event->pid, &facts);
     for (guint i = 0; i < earlier->len; i++)
@@ -144,8 +143,7 @@ static void note_queueing(struct windows *windows, const struct period *period)
     windows->queue_ns *= recency;
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
         windows->queue_ns += (double)clients->tally.row_ns[ROW_CPU_QUEUE];
-    windows->idle_queue_ns =
-        recency * windows->idle_queue_ns + (double)windows->aggregates->idle_queue_ns;
+    windows->idle_queue_ns = recency * windows->idle_queue_ns + (double)period->idle_queue_ns;
     if (windows->queue_ns > NS_PER_MS)
         windows->polled->active_share_of_queue = 1 - windows->idle_queue_ns / windows->queue_ns;
 }
@@ -153,7 +151,7 @@ static void note_queueing(struct windows *windows, const struct period *period)
 /* One that lost events would have too few calls for its transactions, so it is not used. */
 static void close_window(struct windows *windows, const struct window *window)
 {
-    uint64_t lost = windows->bpf->ops->lost(windows->bpf), other_writes;
+    uint64_t lost = windows->bpf->ops->lost(windows->bpf);
     g_autoptr(Period) period = NULL;
 
     ledger_finish(windows->ledger);
@@ -161,7 +159,6 @@ static void close_window(struct windows *windows, const struct window *window)
     g_clear_pointer(&windows->ledger, ledger_free);
     g_hash_table_remove_all(windows->traced);
     note_queueing(windows, period);
-    other_writes = windows->aggregates->other_writes;
     aggregates_start_over(windows->aggregates);
     windows->aggregates->closing = false;
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
@@ -173,7 +170,7 @@ static void close_window(struct windows *windows, const struct window *window)
     period->counts[PERIOD_TRACED_NS] = window->end_ns - window->start_ns;
     period->counts[PERIOD_TRACED_CALLS] = windows->events;
     if (!window->error && (lost - windows->lost) * 100 <= windows->events)
-        window_estimator_add(windows->estimator, g_steal_pointer(&period), other_writes);
+        window_estimator_add(windows->estimator, g_steal_pointer(&period));
     windows->events += lost - windows->lost;
     windows->lost = lost;
     windows->supervisor_cpu_ns += window->cpu_ns;
@@ -240,11 +237,11 @@ bool windows_need_a_step(const struct windows *windows)
 void windows_complete(struct windows *windows, struct period *period, double cores)
 {
     double length_ns = (double)MAX(period->end_ns - period->start_ns, 1);
-    g_autoptr(Period) short_sleeps = windows->polled->short_sleeps;
+    g_autoptr(Provisional) provisional = windows->polled->provisional;
     double transactions, busy_ns = 0;
 
-    windows->polled->short_sleeps = period_new(true);
-    window_estimator_complete(windows->estimator, period, short_sleeps);
+    windows->polled->provisional = provisional_new();
+    window_estimator_complete(windows->estimator, period, provisional);
     transactions = (double)period_count_clients(period, COUNT_TRANSACTIONS);
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
         busy_ns += (double)tally_busy_ns(&clients->tally);

@@ -327,9 +327,11 @@ bool peek_running_state(struct watch *watch, const struct pg_layout *layout,
     activity->changes = changes;
     activity->start = start.activity;
     activity->state_start = start.state;
-    return changes % 2 == 0 &&
-           backend_read(watch->event.pid, activity->entry, &changes_after, sizeof changes_after) &&
-           changes == changes_after;
+    /* After the state, so that it is never that of an earlier transaction. */
+    reader_init(&reader, watch->event.pid);
+    LOAD(&reader, layout->xact_start, activity->xact_start);
+    LOAD(&reader, activity->entry, changes_after);
+    return reader_flush(&reader) && changes % 2 == 0 && changes == changes_after;
 }
 
 void peek_count_abort(struct watch *watch, const struct pg_layout *layout)

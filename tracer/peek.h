@@ -55,10 +55,10 @@ bool peek_tuples(struct watch *watch, const struct pg_layout *layout, uint64_t c
 
 /* Where a process keeps its pg_stat_activity text, and what that was at the last read. */
 struct activity {
-    uint64_t entry, text_address; /* zero until they are found */
-    uint32_t changes;             /* of the entry */
-    uint32_t state;               /* zero if unknown */
-    int64_t start, state_start;   /* timestamps */
+    uint64_t entry, text_address;           /* zero until they are found */
+    uint32_t changes;                       /* of the entry */
+    uint32_t state;                         /* zero if unknown */
+    int64_t start, state_start, xact_start; /* timestamps */
     int64_t active_us; /* in finished statements, since its statistics were last flushed */
     uint64_t buffers_written;
     char text[EVENT_MAX_TEXT_BYTES];

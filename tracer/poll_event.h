@@ -40,8 +40,9 @@ struct poll_event {
     uint64_t user_ticks, kernel_ticks;
     uint64_t write_calls;       /* cumulative too, but read only for a period's last poll */
     uint64_t page_writes;       /* of those; zero unless pg_work_layout.writes_each_page */
-    uint64_t xact_start_ns;     /* zero if unknown, as until a second poll has found it open */
+    uint64_t xact_start_ns;     /* of the latest transaction; zero if unknown */
     uint64_t activity_start_ns; /* of the latest statement; zero if unknown */
+    uint64_t idle_since_ns;     /* zero if it is active, or if that is unknown */
     const char *activity;       /* its raw text; NULL if that changed under the read */
     uint64_t active_ns;         /* since the last event, as the server counts it */
     bool is_active;             /* as pg_stat_activity's state has it */

@@ -84,7 +84,8 @@ static void add_window(struct window_estimator *estimator, struct mock_server *s
     window = mock_close_period(server, end_ns);
     window->start_ns = end_ns - 50 * MS;
     window->counts[PERIOD_TRACED_NS] = 50 * MS;
-    window_estimator_add(estimator, window, other_writes);
+    window->other_writes = other_writes;
+    window_estimator_add(estimator, window);
 }
 
 /* Completes the second from `second`, in which the polls counted that much. Returns its flushes. */
@@ -92,7 +93,8 @@ static uint64_t complete_with_writes(struct window_estimator *estimator, struct 
                                      int second, uint64_t transactions, uint64_t writes,
                                      uint64_t pages)
 {
-    g_autoptr(Period) polled = period_new(true), short_sleeps = period_new(true);
+    g_autoptr(Period) polled = period_new(true);
+    g_autoptr(Provisional) provisional = provisional_new();
     g_autoptr(Period) idle = mock_close_period(server, ORIGIN_NS + (second + 1) * S);
     struct tally *total = NULL;
 
@@ -109,7 +111,7 @@ static uint64_t complete_with_writes(struct window_estimator *estimator, struct 
     total->counts[COUNT_TRANSACTIONS] = transactions;
     total->row_ns[ROW_CPU] = 10 * MS;
     total->row_ns[ROW_WAL_SYNC] = S - 10 * MS;
-    window_estimator_complete(estimator, polled, short_sleeps);
+    window_estimator_complete(estimator, polled, provisional);
     assert_int_equal(total->counts[COUNT_TRANSACTIONS], transactions);
     assert_near((double)tally_total_ns(total), S, 1e-6);
     return total->counts[COUNT_FLUSHES];
@@ -186,7 +188,8 @@ static void only_a_fast_load_with_windows_is_polled_seldom(void **state G_GNUC_U
             .has_moved = true,
             .weight_ns = 100 * MS};
 
-        cadence_note(&cadence, &poll, cases[i].switches, cases[i].active);
+        cadence_note(&cadence, &poll, (struct headway){.switches = cases[i].switches},
+                     cases[i].active);
         pause_ns =
             cadence_mean_pause_ns(&cadence, now_ns, cases[i].active == 1, cases[i].has_windows);
         check(pause_ns == cases[i].pause_ms * MS, "case %zu: %g ms", i, (double)pause_ns / MS);

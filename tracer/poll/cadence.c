@@ -14,6 +14,10 @@
 /* With more, a poll seldom displaces the load, and the sampler's buffers hold a shorter time. */
 #define MOST_CPUS_FOR_GROWTH 4
 
+/* Transactions a second that leave about two and a half reads for each. */
+#define MOST_TIMED_AT_LONG_PAUSE 60
+#define MOST_TIMED_AT_SHORT_PAUSE 250
+
 #define RECENT_NS (200 * NS_PER_MS)
 #define DORMANT_AFTER_NS (2 * NS_PER_S)
 #define FAST_SWITCH_NS NS_PER_MS
@@ -22,21 +26,37 @@
 
 struct cadence cadence_new(uint64_t now_ns, unsigned cpus)
 {
-    return (struct cadence){now_ns, cpus, .stirred_ns = now_ns};
+    return (struct cadence){now_ns, cpus, .stirred_ns = now_ns, .load.since_ns = now_ns};
 }
 
-void cadence_note(struct cadence *cadence, const struct poll_event *poll, uint32_t switches,
+/* The extra polls are made only while a CPU is spare. */
+static void judge_load(struct cadence *cadence, uint64_t now_ns)
+{
+    uint64_t elapsed_ns = now_ns - cadence->load.since_ns;
+    uint64_t per_second = cadence->load.chained * NS_PER_S / elapsed_ns;
+
+    cadence->can_time = per_second > MOST_TIMED_AT_LONG_PAUSE &&
+                        per_second <= MOST_TIMED_AT_SHORT_PAUSE &&
+                        cadence->load.run_ns < (cadence->cpus - 1) * elapsed_ns;
+    cadence->load = (typeof(cadence->load)){.since_ns = now_ns};
+}
+
+void cadence_note(struct cadence *cadence, const struct poll_event *poll, struct headway headway,
                   unsigned active)
 {
     bool in_transaction = poll->event.state.flags & STATE_IN_TRANSACTION;
     uint64_t now_ns = poll->event.exit.time_ns;
 
+    cadence->load.chained += in_transaction ? headway.transactions : 0;
+    cadence->load.run_ns += headway.run_ns;
+    if (now_ns >= cadence->load.since_ns + NS_PER_S)
+        judge_load(cadence, now_ns);
     if (in_transaction || (poll->has_moved && poll->event.state.client_fd >= 0))
         cadence->stirred_ns = now_ns;
     if (in_transaction && poll->activity_start_ns &&
         poll->activity_start_ns + STUCK_AFTER_NS < now_ns)
         cadence->stuck_ns = now_ns;
-    if (switches * MAX(FAST_SWITCH_NS, active * FAST_CROWD_SWITCH_NS) >= poll->weight_ns)
+    if (headway.switches * MAX(FAST_SWITCH_NS, active * FAST_CROWD_SWITCH_NS) >= poll->weight_ns)
         cadence->fast_ns = now_ns;
     else if (in_transaction && poll->weight_ns >= FAST_SWITCH_NS &&
              (poll->has_moved || WAIT_CLASS(poll->event.state.wait_event) == WAIT_CLASS_IO))
@@ -56,6 +76,8 @@ uint64_t cadence_mean_pause_ns(const struct cadence *cadence, uint64_t now_ns, b
     if (cadence_is_dormant(cadence, now_ns))
         return DORMANT_PAUSE_NS;
     if (reads_all && MAX(cadence->slow_ns, cadence->churn_ns) > recent_ns)
+        return SHORT_PAUSE_NS;
+    if (has_windows && cadence->can_time && cadence->slow_ns > recent_ns)
         return SHORT_PAUSE_NS;
     if (!has_windows || cadence->fast_ns <= recent_ns)
         return LONG_PAUSE_NS;

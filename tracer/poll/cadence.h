@@ -17,13 +17,25 @@ struct cadence {
     uint64_t fast_ns;    /* one that sleeps every millisecond, or often for one of a crowd */
     uint64_t slow_ns;    /* one that works at a slower pace */
     uint64_t stuck_ns;   /* one that has been in a statement, or after it, for long */
+
+    /* Whether the short pause would let polls time the transactions: see profile/polled_latency.h.
+     */
+    bool can_time;
+    struct {
+        uint64_t since_ns, chained, run_ns; /* chained transactions are those with no pause after */
+    } load;
+};
+
+/* What a process has done since its last poll. */
+struct headway {
+    uint32_t switches, transactions;
+    uint64_t run_ns;
 };
 
 struct cadence cadence_new(uint64_t now_ns, unsigned cpus);
 
-/* `switches` are the context switches of that process since its last poll. It is one of `active`
- * processes. */
-void cadence_note(struct cadence *cadence, const struct poll_event *poll, uint32_t switches,
+/* The process is one of `active`. */
+void cadence_note(struct cadence *cadence, const struct poll_event *poll, struct headway headway,
                   unsigned active);
 
 bool cadence_is_dormant(const struct cadence *cadence, uint64_t now_ns);

@@ -212,6 +212,7 @@ static enum reading poll_process(struct poll_engine *self, struct process *proce
     struct poll_event *last = &subject->last;
     uint32_t switches_before = last->event.context_switches;
     uint32_t xact_id_before = last->event.state.next_xact_id;
+    uint64_t run_before_ns = last->run_ns;
     enum reading reading = subject_read(subject, &server_of(self, process)->idle_statuses);
 
     if (reading == READING_GONE)
@@ -229,7 +230,10 @@ static enum reading poll_process(struct poll_engine *self, struct process *proce
                          subject->moved_ns + IDLE_AFTER_NS > last->event.exit.time_ns
                      ? STANDING_ACTIVE
                      : STANDING_IDLE);
-    cadence_note(&self->cadence, last, last->event.context_switches - switches_before,
+    cadence_note(&self->cadence, last,
+                 (struct headway){last->event.context_switches - switches_before,
+                                  last->event.state.next_xact_id - xact_id_before,
+                                  last->run_ns - run_before_ns},
                  self->queues[STANDING_ACTIVE].length);
     last->is_probe = is_probe;
     crowd_poll_add(&self->crowd, &process->member, subject, xact_id_before);

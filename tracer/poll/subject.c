@@ -56,21 +56,6 @@ static void find_call(struct watch *watch, bool is_running)
         watch->event.nr = UNKNOWN_CALL;
 }
 
-/* Only a transaction that spans two polls is worth another read. */
-static void find_xact_start(struct subject *subject)
-{
-    const struct backend_state *now = &subject->watch.event.state,
-                               *then = &subject->last.event.state;
-    int64_t timestamp;
-
-    if (!(now->flags & STATE_IN_TRANSACTION) || now->next_xact_id != then->next_xact_id)
-        subject->last.xact_start_ns = 0;
-    else if (!subject->last.xact_start_ns &&
-             backend_read(subject->watch.event.pid, subject->layout->xact_start, &timestamp,
-                          sizeof timestamp))
-        subject->last.xact_start_ns = backend_time_ns(timestamp);
-}
-
 /* `is_whole` says that the status entry did not change under the read. */
 static void note_activity(struct subject *subject, bool is_whole)
 {
@@ -78,6 +63,7 @@ static void note_activity(struct subject *subject, bool is_whole)
     const struct backend_state *state = &subject->watch.event.state;
 
     subject->active = (struct active_count){0};
+    subject->last.idle_since_ns = 0;
     if (!is_whole || !activity->state || !*activity->text) {
         subject->last.is_active =
             state->flags & STATE_IN_QUERY || (state->flags & STATE_IN_TRANSACTION &&
@@ -89,6 +75,8 @@ static void note_activity(struct subject *subject, bool is_whole)
     subject->active.finished_ns = (uint64_t)MAX(activity->active_us, 0) * NS_PER_US;
     if (subject->last.is_active)
         subject->active.since_ns = backend_time_ns(activity->state_start);
+    else
+        subject->last.idle_since_ns = backend_time_ns(activity->state_start);
 }
 
 static bool read_state(struct subject *subject)
@@ -113,6 +101,7 @@ static bool read_state(struct subject *subject)
         (struct status_mark){has_text && *subject->activity->text ? subject->activity->entry : 0,
                              subject->activity->changes};
     subject->last.activity_start_ns = has_text ? backend_time_ns(subject->activity->start) : 0;
+    subject->last.xact_start_ns = backend_time_ns(subject->activity->xact_start);
     note_activity(subject, has_text);
     subject->buffers_written = MAX(subject->buffers_written, subject->activity->buffers_written);
     return !(watch->event.state.flags & STATE_UNREADABLE);
@@ -171,7 +160,6 @@ static bool read_all(struct subject *subject)
         process.is_zombie)
         return false;
     find_call(&subject->watch, process.is_running);
-    find_xact_start(subject);
     if (!peek_schedule(subject->schedule_fd, &schedule))
         schedule.run_ns = process_run_ns(event->pid);
     subject->is_asleep = event->nr != NO_CALL && has_same_state(subject);
@@ -233,7 +221,6 @@ enum reading subject_read(struct subject *subject, const struct status_copy *sta
         subject->moved_ns = last->event.exit.time_ns;
     } else {
         last->event.exit.time_ns = clock_now_ns();
-        find_xact_start(subject);
     }
     last->event.type = EVENT_POLL;
     last->weight_ns = last->event.exit.time_ns - before_ns;
