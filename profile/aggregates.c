@@ -59,10 +59,11 @@ struct aggregates *aggregates_new(bool keep_every_transaction)
     return aggregates;
 }
 
-struct aggregates *aggregates_new_like(const struct aggregates *other)
+struct aggregates *aggregates_new_for_windows(const struct aggregates *other)
 {
     struct aggregates *aggregates = aggregates_new(false);
 
+    aggregates->is_window = true;
     aggregates->tags = sql_tags_ref(other->tags);
     memcpy(aggregates->salt, other->salt, sizeof other->salt);
     aggregates->no_statement->id = aggregates->no_statement->pattern_id = other->no_statement->id;

@@ -59,7 +59,7 @@ struct aggregates {
 struct aggregates *aggregates_new(bool keep_every_transaction);
 
 /* Its statements and kinds have the same ids as `other`'s, so that their periods can be merged. */
-struct aggregates *aggregates_new_like(const struct aggregates *other);
+struct aggregates *aggregates_new_for_windows(const struct aggregates *other);
 void aggregates_free(struct aggregates *aggregates);
 
 /* Discards all that has been added up. Every backend must have ended outside a transaction. */

@@ -15,15 +15,20 @@ struct client {
     double weight_ns;
 };
 
+/* The time of those that had no identity yet. */
+struct start_up {
+    uint64_t running_ns;
+    uint64_t handshake_ns; /* asleep until their clients answer */
+};
+
 struct brief_backends {
     struct aggregates *aggregates;
-    GHashTable *clients;     /* struct client, by the identity's id */
-    double others_ns;        /* the weight of helpers, and of backends that are not selected */
-    uint64_t starting_ns;    /* of those that had no identity yet */
-    uint64_t handshake_ns;   /* the same, asleep until their clients answer */
-    double run_ns, queue_ns; /* of those that were caught, from their birth */
-    double ready_ns;         /* the weight of the polls that found one ready to run */
-    double woken_ns;         /* of those, the ones that had not yet left their wait */
+    GHashTable *clients;          /* struct client, by the identity's id */
+    double others_ns;             /* the weight of helpers, and of backends that are not selected */
+    struct start_up start_ups[2]; /* by whether they were fleeting */
+    double run_ns, queue_ns;      /* of those that were caught, from their birth */
+    double ready_ns;              /* the weight of the polls that found one ready to run */
+    double woken_ns;              /* of those, the ones that had not yet left their wait */
     uint64_t divided_at_ns;
 };
 
@@ -95,23 +100,29 @@ static double queued_share(const struct brief_backends *brief, bool is_woken)
 
 /* They are all listed as the one backend that stands for the rest. */
 static void charge_client(struct brief_backends *brief, struct identity *identity,
-                          const struct sighting *sighting, double queued, uint64_t end_ns)
+                          const struct sighting *sighting, double queued, bool is_fleeting,
+                          uint64_t end_ns)
 {
     struct aggregates *aggregates = brief->aggregates;
+    struct period *period = is_fleeting && aggregates->provisional
+                                ? aggregates->provisional->fleeting
+                                : aggregates->period;
+    struct statement *statement = sighting->statement ?: aggregates->unknown_statement;
     uint64_t start_ns = end_ns - MIN(sighting->weight_ns, 20 * NS_PER_MS);
 
     for (enum entry_type type = ENTRY_CLIENTS; type <= ENTRY_BACKEND; type += ENTRY_BACKEND) {
         struct period_entry *entry = period_rest(aggregates->period, type, identity);
 
-        charge(&entry->tally, sighting, queued);
+        charge(&period_rest(period, type, identity)->tally, sighting, queued);
         entry_add_metric(entry, METRIC_START_NS, start_ns);
         entry_add_metric(entry, METRIC_END_NS, end_ns);
     }
-    if (sighting->row != ROW_IDLE && sighting->row != ROW_CONNECT)
-        charge(&aggregates_statement_entry(aggregates, identity,
-                                           sighting->statement ?: aggregates->unknown_statement)
-                    ->tally,
-               sighting, queued);
+    if (sighting->row != ROW_IDLE && sighting->row != ROW_CONNECT) {
+        struct entry_subject subject = {ENTRY_STATEMENT, statement->id, identity,
+                                        .statement = statement};
+
+        charge(&period_entry(period, &subject)->tally, sighting, queued);
+    }
     aggregates->backends_seen = MAX(aggregates->backends_seen, 1);
     aggregates_cover(aggregates, start_ns, end_ns);
 }
@@ -132,9 +143,9 @@ void brief_backends_add_poll(struct brief_backends *brief, const struct poll_eve
     brief->queue_ns += (double)poll->event.exit.queue_ns;
     queued = queued_share(brief, is_woken);
     if (!poll->identity && !is_ready && WAIT_CLASS(wait_event) == WAIT_CLASS_CLIENT)
-        brief->handshake_ns += poll->weight_ns;
+        brief->start_ups[poll->is_fleeting].handshake_ns += poll->weight_ns;
     else if (!poll->identity)
-        brief->starting_ns += poll->weight_ns;
+        brief->start_ups[poll->is_fleeting].running_ns += poll->weight_ns;
     else if (poll->earns_share && client)
         client->weight_ns += (double)poll->weight_ns;
     else if (poll->earns_share)
@@ -150,7 +161,8 @@ void brief_backends_add_poll(struct brief_backends *brief, const struct poll_eve
         if (!(poll->event.state.flags & (STATE_IN_TRANSACTION | STATE_IN_QUERY)) ||
             (!sighting.statement && poll->activity))
             sighting.row = ROW_CONNECT;
-        charge_client(brief, client->identity, &sighting, queued, poll->event.exit.time_ns);
+        charge_client(brief, client->identity, &sighting, queued, poll->is_fleeting,
+                      poll->event.exit.time_ns);
         brief->aggregates->period->counts[PERIOD_STATE_SAMPLES]++;
     }
 }
@@ -158,6 +170,25 @@ void brief_backends_add_poll(struct brief_backends *brief, const struct poll_eve
 static uint64_t part_of(uint64_t whole, double share)
 {
     return (uint64_t)llround((double)whole * share);
+}
+
+static void give_start_ups(struct brief_backends *brief, struct identity *identity, double share,
+                           uint64_t now_ns)
+{
+    for (int is_fleeting = 0; is_fleeting <= 1; is_fleeting++) {
+        const struct start_up *time = &brief->start_ups[is_fleeting];
+
+        charge_client(
+            brief, identity,
+            &(struct sighting){true, ROW_CONNECT, .weight_ns = part_of(time->running_ns, share)},
+            queued_share(brief, false), is_fleeting, now_ns);
+        if (time->handshake_ns)
+            charge_client(brief, identity,
+                          &(struct sighting){false, ROW_CONNECT,
+                                             g_intern_static_string(CLIENT_READ),
+                                             .weight_ns = part_of(time->handshake_ns, share)},
+                          0, is_fleeting, now_ns);
+    }
 }
 
 static void give_share(struct brief_backends *brief, struct identity *identity,
@@ -172,15 +203,7 @@ static void give_share(struct brief_backends *brief, struct identity *identity,
 
     if (!connections && !transactions)
         return;
-    charge_client(
-        brief, identity,
-        &(struct sighting){true, ROW_CONNECT, .weight_ns = part_of(brief->starting_ns, share)},
-        queued_share(brief, false), poll->event.exit.time_ns);
-    if (brief->handshake_ns)
-        charge_client(brief, identity,
-                      &(struct sighting){false, ROW_CONNECT, g_intern_static_string(CLIENT_READ),
-                                         .weight_ns = part_of(brief->handshake_ns, share)},
-                      0, poll->event.exit.time_ns);
+    give_start_ups(brief, identity, share, poll->event.exit.time_ns);
     for (enum entry_type type = ENTRY_CLIENTS; type <= ENTRY_BACKEND; type += ENTRY_BACKEND) {
         struct period_entry *entry = period_rest(period, type, identity);
         uint64_t *counts = entry->tally.counts;
@@ -223,6 +246,6 @@ void brief_backends_add_totals(struct brief_backends *brief, const struct poll_e
     brief->queue_ns *= kept;
     brief->ready_ns *= kept;
     brief->woken_ns *= kept;
-    brief->starting_ns = brief->handshake_ns = 0;
+    brief->start_ups[0] = brief->start_ups[1] = (struct start_up){0};
     brief->divided_at_ns = poll->event.exit.time_ns;
 }

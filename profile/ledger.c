@@ -345,6 +345,19 @@ void ledger_finish(struct ledger *ledger)
     g_hash_table_remove_all(ledger->polled);
 }
 
+struct period *ledger_end_window(struct ledger *ledger, uint64_t start_ns, uint64_t end_ns)
+{
+    struct aggregates *aggregates = ledger->aggregates;
+    struct period *period;
+
+    ledger_finish(ledger);
+    period = ledger_close_period(ledger, start_ns, end_ns);
+    ledger_free(ledger);
+    aggregates_start_over(aggregates);
+    aggregates->closing = false;
+    return period;
+}
+
 struct period *ledger_close_period(struct ledger *ledger, uint64_t start_ns, uint64_t end_ns)
 {
     GHashTableIter iter;

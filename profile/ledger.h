@@ -117,3 +117,7 @@ void ledger_finish(struct ledger *ledger);
 
 /* Returns all that was added up since the last call. The caller frees it. */
 struct period *ledger_close_period(struct ledger *ledger, uint64_t start_ns, uint64_t end_ns);
+
+/* Frees a window's ledger and returns its one period. Its aggregates are left ready for the next.
+ */
+struct period *ledger_end_window(struct ledger *ledger, uint64_t start_ns, uint64_t end_ns);

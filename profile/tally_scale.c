@@ -30,7 +30,7 @@ void histogram_add_scaled(struct histogram *into, const struct histogram *from, 
 }
 
 static void add_items(struct tally *into, const struct tally *from, enum item_type type,
-                      struct scale scale, item_namer *rename, void *context)
+                      struct scale scale, struct period *owner)
 {
     ITEMS_FOREACH (item, from, type) {
         struct item part = {.count = scaled(scale, item->count),
@@ -44,7 +44,7 @@ static void add_items(struct tally *into, const struct tally *from, enum item_ty
         if (type != ITEM_WAIT && type != ITEM_EVIDENCE && !part.count)
             continue;
         sum = tally_item(into, type,
-                         item_name_is_owned(type) ? rename(context, item->name) : item->name,
+                         item_name_is_owned(type) ? period_name(owner, item->name) : item->name,
                          item->group);
         item_merge(sum, &part);
         histogram_add_scaled(&sum->durations, &item->durations, scale);
@@ -66,9 +66,12 @@ static void add_bands(struct tally *into, const struct tally *from, struct scale
     }
 }
 
-void tally_add_scaled(struct tally *into, const struct tally *from, struct scale scale,
-                      unsigned parts, unsigned counters, item_namer *rename, void *context)
+void entry_add_scaled(struct period *period, const struct period_entry *entry, struct scale scale,
+                      unsigned parts, unsigned counters)
 {
+    struct tally *into = &period_entry_updated(period, entry)->tally;
+    const struct tally *from = &entry->tally;
+
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         if (counters & 1U << counter)
             into->counts[counter] += scaled(scale, from->counts[counter]);
@@ -77,15 +80,34 @@ void tally_add_scaled(struct tally *into, const struct tally *from, struct scale
             into->row_ns[row] += scaled(scale, from->row_ns[row]);
             into->blocked_ns[row] += scaled(scale, from->blocked_ns[row]);
         }
-        add_items(into, from, ITEM_WAIT, scale, rename, context);
+        add_items(into, from, ITEM_WAIT, scale, period);
     }
     if (parts & PART_LATENCY) {
         histogram_add_scaled(&into->latency, &from->latency, scale);
         add_bands(into, from, scale);
     }
     if (parts & PART_CALLS) {
-        add_items(into, from, ITEM_CALL, scale, rename, context);
-        add_items(into, from, ITEM_FILE, scale, rename, context);
-        add_items(into, from, ITEM_EVIDENCE, scale, rename, context);
+        add_items(into, from, ITEM_CALL, scale, period);
+        add_items(into, from, ITEM_FILE, scale, period);
+        add_items(into, from, ITEM_EVIDENCE, scale, period);
     }
+}
+
+void period_add_scaled(struct period *into, const struct period *from, struct scale scale)
+{
+    for (enum entry_type type = 0; type < ENTRY_TYPE_COUNT; type++)
+        PERIOD_FOREACH (entry, from, type)
+            entry_add_scaled(into, entry, scale, PART_TIME | PART_LATENCY | PART_CALLS, ~0U);
+    PERIOD_FOREACH (clients, from, ENTRY_CLIENTS) {
+        for (guint i = 0; clients->slowest && i < clients->slowest->len; i++) {
+            const struct transaction *slow =
+                &g_array_index(clients->slowest, struct transaction, i);
+
+            period_add_slow(into, period_clients(into, clients->key.identity_id), slow,
+                            slow->steps);
+        }
+    }
+    histogram_add_scaled(&into->flush_ns, &from->flush_ns, scale);
+    into->idle_queue_ns += scaled(scale, from->idle_queue_ns);
+    into->other_writes += scaled(scale, from->other_writes);
 }

@@ -1,7 +1,7 @@
-/* Adds a multiple of one tally to another, for estimates. */
+/* Adds a multiple of one tally or period to another, for estimates. */
 #pragma once
 
-#include "profile/tally.h"
+#include "profile/period.h"
 
 /*
  * Every product is rounded up with the same random threshold. That is unbiased, and keeps equal
@@ -23,5 +23,8 @@ enum tally_part {
 };
 
 /* `parts` is a sum of those, and `counters` has a bit for each enum counter that is wanted. */
-void tally_add_scaled(struct tally *into, const struct tally *from, struct scale scale,
-                      unsigned parts, unsigned counters, item_namer *rename, void *context);
+void entry_add_scaled(struct period *period, const struct period_entry *entry, struct scale scale,
+                      unsigned parts, unsigned counters);
+
+/* Of all that a window has, but the commits of each flush. Its slowest are listed once. */
+void period_add_scaled(struct period *into, const struct period *from, struct scale scale);

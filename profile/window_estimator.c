@@ -53,17 +53,14 @@ void window_estimator_add(struct window_estimator *estimator, struct period *win
     }
 }
 
-static const char *own_name(void *period, const char *name)
-{
-    return period_name(period, name);
-}
-
 /* An earlier window says nothing of clients that have since stopped. */
 static bool applies(const struct period *period, const struct period_entry *traced)
 {
     const struct period_entry *clients = period_clients(period, traced->key.identity_id);
 
-    return traced->subject.type == ENTRY_HELPER || (clients && tally_busy_ns(&clients->tally));
+    return traced->subject.type == ENTRY_HELPER ||
+           (clients &&
+            (tally_busy_ns(&clients->tally) || clients->tally.counts[COUNT_TRANSACTIONS]));
 }
 
 /* A transaction that began before its window is of the kind with no statement. */
@@ -88,8 +85,7 @@ static void add_entries(struct period *period, const struct period *traced, enum
 {
     PERIOD_FOREACH (entry, traced, type) {
         if (applies(period, entry) && !(type == ENTRY_KIND && is_cut(entry)))
-            tally_add_scaled(&period_entry_updated(period, entry)->tally, &entry->tally, scale,
-                             parts, counters, own_name, period);
+            entry_add_scaled(period, entry, scale, parts, counters);
     }
 }
 
@@ -120,7 +116,6 @@ static void add_counts(struct period *period, const struct period *traced, doubl
 /* What the windows saw stands for itself here. The polls have listed any that were slow. */
 static void add_evidence(struct period *period, const struct period *fresh)
 {
-    period->counts[PERIOD_TRACED_TRANSACTIONS] += period_count_clients(fresh, COUNT_TRANSACTIONS);
     PERIOD_FOREACH (clients, fresh, ENTRY_CLIENTS) {
         for (guint i = 0; applies(period, clients) && clients->slowest && i < clients->slowest->len;
              i++) {
@@ -186,9 +181,10 @@ void window_estimator_complete(struct window_estimator *estimator, struct period
     polled_latency_apply(period, provisional->timed);
     write_counts_correct(&estimator->writes, period);
     window_rows_add_sleeps(period, provisional->short_sleeps, estimator->latest);
-    if (!estimator->latest)
-        return;
-    window_rows_divide_cpu(period, estimator->latest,
-                           MAX(factor, by_time(estimator->latest, length_ns)));
-    window_rows_move_commits(period, estimator->latest);
+    if (estimator->latest)
+        window_rows_divide_cpu(period, estimator->latest,
+                               MAX(factor, by_time(estimator->latest, length_ns)));
+    window_rows_add_lives(period, provisional->fleeting, estimator->latest);
+    if (estimator->latest)
+        window_rows_move_commits(period, estimator->latest);
 }

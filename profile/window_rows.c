@@ -5,6 +5,7 @@
 enum stratum {
     ON_CPU,
     ASLEEP,
+    WHOLE_LIFE, /* all the time of a backend that is born and exits in one window */
 };
 
 /* How an identity's time in one stratum is to be divided. */
@@ -19,6 +20,8 @@ static uint64_t part_ns(const struct tally *traced, enum row row, enum stratum s
 {
     uint64_t blocked_ns = MIN(traced->blocked_ns[row], traced->row_ns[row]);
 
+    if (stratum == WHOLE_LIFE)
+        return traced->row_ns[row];
     if (row == ROW_CPU_QUEUE || row == ROW_CONNECT)
         return 0;
     return stratum == ASLEEP ? blocked_ns : traced->row_ns[row] - blocked_ns;
@@ -42,7 +45,9 @@ static uint64_t add_row(struct tally *into, const struct tally *traced, enum row
     if (!ns)
         return 0;
     into->row_ns[row] += ns;
-    into->blocked_ns[row] += stratum == ASLEEP ? ns : 0;
+    if (stratum != ON_CPU)
+        into->blocked_ns[row] +=
+            (uint64_t)((double)MIN(traced->blocked_ns[row], traced->row_ns[row]) * factor);
     ITEMS_FOREACH (wait, traced, ITEM_WAIT)
         if (wait->group == row)
             tally_item(into, ITEM_WAIT, wait->name, row)->ns +=
@@ -76,6 +81,8 @@ static bool is_model(const struct period_entry *backend, enum stratum stratum)
 {
     uint64_t switches = backend->tally.counts[COUNT_CONTEXT_SWITCHES];
 
+    if (stratum == WHOLE_LIFE)
+        return backend->metrics[METRIC_ENDED] > 0;
     return stratum == ON_CPU || stratum_ns(&backend->tally, ASLEEP) < switches * SHORT_SLEEP_NS;
 }
 
@@ -129,25 +136,37 @@ static void add_to_statements(struct period *period, const struct period *traced
     }
 }
 
-void window_rows_add_sleeps(struct period *period, const struct period *short_sleeps,
-                            const struct period *traced)
+static void add_divided(struct period *period, const struct period *polled,
+                        const struct period *traced, enum stratum stratum)
 {
     g_autoptr(GHashTable) divisions =
-        traced ? plan(short_sleeps, traced, ASLEEP, G_MAXDOUBLE) : g_hash_table_new(NULL, NULL);
+        traced ? plan(polled, traced, stratum, G_MAXDOUBLE) : g_hash_table_new(NULL, NULL);
 
     for (enum entry_type type = ENTRY_CLIENTS; type <= ENTRY_STATEMENT; type++) {
-        PERIOD_FOREACH (entry, short_sleeps, type) {
+        PERIOD_FOREACH (entry, polled, type) {
             const struct division *division = division_of(divisions, entry);
 
             if (!division)
                 period_merge_entry(period, period_entry(period, &entry->subject), entry);
             else if (type != ENTRY_STATEMENT)
-                add_rows(&period_entry(period, &entry->subject)->tally, &division->model, ASLEEP,
-                         division->per_ns * (double)amount_ns(entry, ASLEEP));
+                add_rows(&period_entry(period, &entry->subject)->tally, &division->model, stratum,
+                         division->per_ns * (double)amount_ns(entry, stratum));
         }
     }
     if (traced)
-        add_to_statements(period, traced, divisions, ASLEEP);
+        add_to_statements(period, traced, divisions, stratum);
+}
+
+void window_rows_add_sleeps(struct period *period, const struct period *short_sleeps,
+                            const struct period *traced)
+{
+    add_divided(period, short_sleeps, traced, ASLEEP);
+}
+
+void window_rows_add_lives(struct period *period, const struct period *fleeting,
+                           const struct period *traced)
+{
+    add_divided(period, fleeting, traced, WHOLE_LIFE);
 }
 
 void window_rows_divide_cpu(struct period *period, const struct period *traced, double most)

@@ -1,7 +1,7 @@
 /*
  * Divides among rows and statements the time that polls measure but cannot divide: time on the CPU,
- * where they see no call, and time in short sleeps, which they disturb. Each identity's is divided
- * as it was in the windows, `traced`.
+ * where they see no call, and short sleeps and fleeting backends, which they disturb. Each
+ * identity's is divided as it was in the windows, `traced`.
  */
 #pragma once
 
@@ -10,6 +10,10 @@
 /* Adds `short_sleeps` to the period. Where `traced` is NULL or has none, the polls' rows stand. */
 void window_rows_add_sleeps(struct period *period, const struct period *short_sleeps,
                             const struct period *traced);
+
+/* The same for fleeting backends, by those in `traced` that have METRIC_ENDED. */
+void window_rows_add_lives(struct period *period, const struct period *fleeting,
+                           const struct period *traced);
 
 /*
  * Replaces the period's `cpu`. Windows miss a process that makes no call, so `most` limits their

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "profile/window_estimator.h"
 #include "session/ledger_files.h"
+#include "session/window_panel.h"
 #include "session/window_schedule.h"
 #include "tracer/calls.h"
 #include "tracer/windows.h"
@@ -13,8 +14,9 @@
 
 /* A process in the open window. */
 struct traced {
-    bool is_admitted;
-    GPtrArray *buffered; /* its events, until it is identified; then NULL */
+    struct ledger *ledger; /* NULL until it is admitted */
+    bool is_whole_life;    /* it was born in the window, and has begun to exit */
+    GPtrArray *buffered;   /* its events, until it is identified; then NULL */
 };
 
 struct windows {
@@ -24,6 +26,7 @@ struct windows {
     const struct call_choice *calls;
     struct window_schedule schedule;
     struct window_estimator *estimator;
+    struct window_panel *panel;
     struct aggregates *aggregates, *polled;
     uint64_t supervisor_cpu_ns, lost;
     double queue_ns, idle_queue_ns; /* of the backends in recent windows */
@@ -32,7 +35,7 @@ struct windows {
     /* Of the open window. */
     struct ledger *ledger; /* NULL for none */
     GHashTable *traced;    /* by PID */
-    uint64_t asked_ns, events, traced_cpu_ns, own_cpu_ns;
+    uint64_t asked_ns, events, panel_events, own_cpu_ns;
     bool is_requested;
 };
 
@@ -57,6 +60,7 @@ void windows_free(struct windows *windows)
         return;
     ledger_free(windows->ledger);
     aggregates_free(windows->aggregates);
+    window_panel_free(windows->panel);
     window_estimator_free(windows->estimator);
     g_hash_table_destroy(windows->traced);
     g_free(windows);
@@ -69,20 +73,22 @@ void windows_start(struct windows *windows, double allowance, struct aggregates 
     windows->calls = calls;
     windows->schedule = window_schedule_new(allowance, clock_now_ns());
     windows->estimator = window_estimator_new(clock_now_ns());
-    windows->aggregates = aggregates_new_like(polled);
-    windows->aggregates->is_window = true;
+    windows->aggregates = aggregates_new_for_windows(polled);
+    windows->panel = window_panel_new(windows->bpf, polled);
     windows->lost = windows->bpf->ops->lost(windows->bpf);
     windows->polled = polled;
     polled->provisional = provisional_new();
 }
 
 /* A window uses few of a backend's files, so each is looked up when it is first used. */
-static void record(struct windows *windows, const struct event *event)
+static void record(struct traced *traced, const struct event *event)
 {
     if (event->type == EVENT_CALL && call_takes_fd(call_kind_of(event->nr)) &&
-        !ledger_knows_file(windows->ledger, event))
-        ledger_read_file(windows->ledger, event->pid, (int)event->args[0]);
-    ledger_event(windows->ledger, event);
+        !ledger_knows_file(traced->ledger, event))
+        ledger_read_file(traced->ledger, event->pid, (int)event->args[0]);
+    ledger_event(traced->ledger, event);
+    traced->is_whole_life |=
+        event->process_flags & PROCESS_BORN && event->state.flags & STATE_EXITING;
 }
 
 static void identify(struct windows *windows, struct traced *traced, const struct event *event)
@@ -91,15 +97,14 @@ static void identify(struct windows *windows, struct traced *traced, const struc
     struct pg_identity identity = *(const struct pg_identity *)event_payload(event);
     struct process_facts facts;
 
-    traced->is_admitted =
-        process_filter_describe(windows->filter, event->pid, event->server, &identity, &facts);
-    if (!traced->is_admitted)
+    if (!process_filter_describe(windows->filter, event->pid, event->server, &identity, &facts))
         return;
+    traced->ledger = window_panel_ledger(windows->panel, event->pid) ?: windows->ledger;
     facts.is_polled = false;
     facts.xact_start_ns = backend_time_ns(event->result);
-    ledger_add(windows->ledger, event->pid, &facts);
+    ledger_add(traced->ledger, event->pid, &facts);
     for (guint i = 0; i < earlier->len; i++)
-        record(windows, earlier->pdata[i]);
+        record(traced, earlier->pdata[i]);
 }
 
 static void on_event(void *context, const struct event *event)
@@ -115,19 +120,24 @@ static void on_event(void *context, const struct event *event)
         traced->buffered = g_ptr_array_new_with_free_func(g_free);
         g_hash_table_insert(windows->traced, GINT_TO_POINTER(event->pid), traced);
     }
-    if (traced->is_admitted)
-        record(windows, event);
+    windows->panel_events +=
+        event->type == EVENT_CALL && traced->ledger && traced->ledger != windows->ledger;
+    if (traced->ledger)
+        record(traced, event);
     else if (traced->buffered && event->type == EVENT_IDENTITY)
         identify(windows, traced, event);
     else if (traced->buffered && traced->buffered->len < MOST_BUFFERED_EVENTS)
         g_ptr_array_add(traced->buffered, g_memdup2(event, sizeof *event + event->payload_bytes));
 }
 
-static void open_window(struct windows *windows, bool follows_forks)
+static void open_window(struct windows *windows, struct engine *poller)
 {
+    bool follows_forks = poll_engine_prepare_window(poller);
+
+    window_panel_draw(windows->panel, windows->requested_ns ? NULL : poller, windows->calls);
     windows->ledger = ledger_new(windows->aggregates);
     ledger_choose_calls(windows->ledger, windows->calls);
-    windows->events = windows->traced_cpu_ns = windows->own_cpu_ns = 0;
+    windows->events = windows->panel_events = windows->own_cpu_ns = 0;
     windows->asked_ns = clock_now_ns();
     windows->is_requested = windows->requested_ns > 0;
     supervisor_open_window(windows->supervisor,
@@ -148,32 +158,58 @@ static void note_queueing(struct windows *windows, const struct period *period)
         windows->polled->active_share_of_queue = 1 - windows->idle_queue_ns / windows->queue_ns;
 }
 
-/* One that lost events would have too few calls for its transactions, so it is not used. */
-static void close_window(struct windows *windows, const struct window *window)
+static uint64_t running_ns(const struct period *period)
 {
-    uint64_t lost = windows->bpf->ops->lost(windows->bpf);
-    g_autoptr(Period) period = NULL;
+    uint64_t ns = 0;
 
-    ledger_finish(windows->ledger);
-    period = ledger_close_period(windows->ledger, window->start_ns, window->end_ns);
-    g_clear_pointer(&windows->ledger, ledger_free);
-    g_hash_table_remove_all(windows->traced);
-    note_queueing(windows, period);
-    aggregates_start_over(windows->aggregates);
-    windows->aggregates->closing = false;
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
         for (enum row row = 0; row < ROW_COUNT; row++)
             if (row != ROW_CPU_QUEUE)
-                windows->traced_cpu_ns +=
-                    clients->tally.row_ns[row] - clients->tally.blocked_ns[row];
+                ns += clients->tally.row_ns[row] - clients->tally.blocked_ns[row];
+    return ns;
+}
+
+/* No hook sees an exit in a window. */
+static void mark_whole_lives(const struct windows *windows, struct period *period)
+{
+    PERIOD_FOREACH (backend, period, ENTRY_BACKEND) {
+        const struct traced *traced =
+            g_hash_table_lookup(windows->traced, GINT_TO_POINTER(backend->subject.pid));
+
+        backend->metrics[METRIC_ENDED] = traced && traced->is_whole_life;
+    }
+}
+
+/*
+ * Returns the CPU time that it took from the server. One that lost events would have too few calls
+ * for its transactions, so it is not used.
+ */
+static uint64_t close_window(struct windows *windows, const struct window *window)
+{
+    uint64_t lost = windows->bpf->ops->lost(windows->bpf) - windows->lost;
+    g_autoptr(Period) period =
+        ledger_end_window(g_steal_pointer(&windows->ledger), window->start_ns, window->end_ns);
+    g_autoptr(Period) panel = window_panel_close(windows->panel, window->start_ns, window->end_ns);
+    uint64_t cpu_ns = running_ns(period) + (panel ? running_ns(panel) : 0);
+    double skipped_calls =
+        (double)windows->panel_events * (window_panel_weight(windows->panel) - 1);
+
+    mark_whole_lives(windows, period);
+    g_hash_table_remove_all(windows->traced);
     period->counts[PERIOD_WINDOWS] = 1;
     period->counts[PERIOD_TRACED_NS] = window->end_ns - window->start_ns;
     period->counts[PERIOD_TRACED_CALLS] = windows->events;
-    if (!window->error && (lost - windows->lost) * 100 <= windows->events)
+    period->counts[PERIOD_TRACED_TRANSACTIONS] =
+        period_count_clients(period, COUNT_TRANSACTIONS) +
+        (panel ? period_count_clients(panel, COUNT_TRANSACTIONS) : 0);
+    window_panel_complete(windows->panel, period, panel);
+    note_queueing(windows, period);
+    if (!window->error && lost * 100 <= windows->events)
         window_estimator_add(windows->estimator, g_steal_pointer(&period));
-    windows->events += lost - windows->lost;
-    windows->lost = lost;
+    windows->lost += lost;
     windows->supervisor_cpu_ns += window->cpu_ns;
+    return (uint64_t)(calls_tracing_cost_ns((double)(windows->events + lost), (double)cpu_ns) +
+                      calls_tracing_cost_ns(skipped_calls, 0));
 }
 
 static void give_up(struct windows *windows, int error, struct recorder *recorder)
@@ -198,19 +234,19 @@ static bool is_due(const struct windows *windows, const struct engine *poller)
 void windows_step(struct windows *windows, struct engine *poller, struct recorder *recorder)
 {
     struct window window;
-    uint64_t cpu_ns;
+    uint64_t cpu_ns, cost_ns = 0;
     bool is_over;
 
     if (!windows->ledger) {
         if (windows->supervisor && (windows->requested_ns || is_due(windows, poller)))
-            open_window(windows, poll_engine_prepare_window(poller));
+            open_window(windows, poller);
         return;
     }
     cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     is_over = supervisor_take_window(windows->supervisor, &window);
     bpf_engine_drain(windows->bpf, on_event, windows);
     if (is_over)
-        close_window(windows, &window);
+        cost_ns = close_window(windows, &window);
     windows->own_cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
     if (is_over && window.error)
         give_up(windows, window.error, recorder);
@@ -218,9 +254,8 @@ void windows_step(struct windows *windows, struct engine *poller, struct recorde
         window_schedule_skip(&windows->schedule, &window);
     else if (is_over)
         window_schedule_add(&windows->schedule, &window,
-                            (uint64_t)calls_tracing_cost_ns((double)windows->events,
-                                                            (double)windows->traced_cpu_ns) +
-                                windows->own_cpu_ns + window.cpu_ns);
+                            window_panel_mean_cost_ns(
+                                windows->panel, cost_ns + windows->own_cpu_ns + window.cpu_ns));
 }
 
 bool windows_request(struct windows *windows, uint64_t length_ns)

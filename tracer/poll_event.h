@@ -49,6 +49,7 @@ struct poll_event {
     bool has_moved;             /* it has run since the last event, or is ready to */
     bool is_probe;              /* it was asked for, and so is no random sample */
     bool earns_share;           /* of the brief totals: the first poll that caught a backend */
+    bool is_fleeting;           /* that brief process lived for less than the shortest window */
     uint64_t weight_ns;         /* the time that it stands for */
     struct crowd_reading crowd;
     const struct pg_identity *identity; /* of a brief process; NULL while it is starting */

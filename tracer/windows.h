@@ -11,3 +11,6 @@ void bpf_engine_use_windows(struct engine *bpf);
 
 /* Delivers the windows' events so far. Each process starts a window with an EVENT_IDENTITY. */
 void bpf_engine_drain(struct engine *bpf, event_handler *handler, void *context);
+
+/* Sets whether windows leave these out, along with any whose PIDs have the same low 16 bits. */
+void bpf_engine_skip(struct engine *bpf, const pid_t *pids, size_t count, bool skips);

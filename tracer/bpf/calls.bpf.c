@@ -151,14 +151,15 @@ static __always_inline void miss_call(struct watch *watch)
     watch->hints.has_input = 1;
 }
 
-/* False outside a window. All that was known of the process from an earlier one is stale. */
+/* False outside a window, or if skipped. All that was known of the process from an earlier one is
+ * stale. */
 static __always_inline bool join_window(struct watch *watch, struct task_struct *task)
 {
     __u64 since_ns = window_since_ns;
 
     if (!is_windowed || (since_ns && watch->event.since_ns >= since_ns))
         return true;
-    if (!since_ns)
+    if (!since_ns || skipped_pids[(__u16)watch->event.pid])
         return false;
     watch->place = PLACE_UNSEEN;
     watch->identified = watch->peer_check_pending = watch->held_calls = 0;

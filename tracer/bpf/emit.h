@@ -36,6 +36,9 @@ __u8 overflowing[WATCH_MAX_RINGS];
 __u8 is_windowed;
 __u64 window_since_ns;
 
+/* The processes that the open window leaves out, by the low bits of their PIDs. */
+__u8 skipped_pids[1 << 16];
+
 static __always_inline void count_lost(__u32 events)
 {
     __u32 key = 0;

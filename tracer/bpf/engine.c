@@ -299,6 +299,14 @@ void bpf_engine_use_windows(struct engine *bpf)
     bpf_engine_drain(bpf, ignore_event, NULL);
 }
 
+void bpf_engine_skip(struct engine *bpf, const pid_t *pids, size_t count, bool skips)
+{
+    struct bpf_engine *self = (void *)bpf;
+
+    for (size_t i = 0; i < count; i++)
+        self->programs->bss->skipped_pids[(__u16)pids[i]] = skips;
+}
+
 void bpf_engine_drain(struct engine *bpf, event_handler *handler, void *context)
 {
     struct bpf_engine *self = (void *)bpf;

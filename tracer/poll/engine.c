@@ -391,7 +391,8 @@ static bool poll_follow(struct engine *engine, int index, pid_t postmaster, GErr
     server->newcomers =
         newcomers_new(server->server, index, server->slots,
                       &(struct newcomers_listener){on_newcomer_poll, on_lasting, is_watched,
-                                                   self->clients ? is_own_client : NULL, server});
+                                                   self->clients ? is_own_client : NULL, server},
+                      self->tracer != NULL);
     children = server_list_children(server->server);
     for (guint i = 0; i < children->len; i++) {
         struct subject subject;
@@ -609,4 +610,16 @@ bool poll_engine_prepare_window(struct engine *engine)
             self->tracer->ops->watch(self->tracer, server, g_array_index(pids, pid_t, i), NULL);
     }
     return self->cadence.churn_ns + NS_PER_S > clock_now_ns();
+}
+
+void poll_engine_list_crowd(const struct engine *engine, GArray *pids)
+{
+    const struct poll_engine *self = (const void *)engine;
+
+    for (const GList *link = self->queues[STANDING_ACTIVE].head; link; link = link->next) {
+        const struct process *process = link->data;
+
+        if (process->member.until_ns > self->polled_ns)
+            g_array_append_val(pids, process->subject.watch.event.pid);
+    }
 }

@@ -4,9 +4,11 @@
 
 #include "attach/process.h"
 #include "base/clock.h"
+#include "base/kernel_release.h"
 #include "tracer/poll/forks.h"
 
 #define LASTING_NS (100 * NS_PER_MS)
+#define FLEETING_NS (25 * NS_PER_MS) /* until a poll finds it gone */
 #define READS_PER_POLL 2
 
 /* Finding a backend's client is slow, so the answer is reused for others of the same identity. */
@@ -29,6 +31,7 @@ struct newcomers {
     int index;
     struct slot_ledger *slots;
     struct newcomers_listener listener;
+    bool counts_teardown;
     struct forks *forks;
     GArray *pids;   /* scratch space */
     GPtrArray *all; /* of struct newcomer */
@@ -56,14 +59,16 @@ static void free_newcomer(void *data)
 }
 
 struct newcomers *newcomers_new(const struct server *server, int index, struct slot_ledger *slots,
-                                const struct newcomers_listener *listener)
+                                const struct newcomers_listener *listener, bool has_windows)
 {
+    const long first_without_teardown = 616; /* it runs sched_process_exit before that */
     struct newcomers *self = g_new(struct newcomers, 1);
 
     *self = (struct newcomers){server,
                                index,
                                slots,
                                *listener,
+                               !has_windows || kernel_release() < first_without_teardown,
                                forks_new(server->postmaster),
                                g_array_new(false, false, sizeof(pid_t)),
                                g_ptr_array_new_with_free_func(free_newcomer),
@@ -154,6 +159,8 @@ static void sight(struct newcomers *self, struct newcomer *newcomer, uint64_t we
 
     if (reading == READING_GONE) /* a zombie, which waits only to be reaped */
         return;
+    if (reading == READING_FAILED && !self->counts_teardown)
+        return;
     if (reading == READING_FAILED) {
         /* It is being torn down, which takes its time too. */
         subject->last.event.state.flags = STATE_EXITING;
@@ -165,6 +172,7 @@ static void sight(struct newcomers *self, struct newcomer *newcomer, uint64_t we
     }
     sighting = (struct sighting){subject->last, g_strdup(subject->last.activity)};
     sighting.poll.weight_ns = weight_ns;
+    sighting.poll.is_fleeting = reading != READING_FAILED; /* no window sees a teardown */
     g_array_append_val(newcomer->sightings, sighting);
 }
 
@@ -187,6 +195,7 @@ static void report_brief(struct newcomers *self, const struct newcomer *newcomer
 
         sighting->poll.event.type = EVENT_BRIEF_POLL;
         sighting->poll.earns_share = i == 0 && has_slot;
+        sighting->poll.is_fleeting &= subject->watch.event.since_ns + FLEETING_NS > self->polled_ns;
         sighting->poll.event.process_flags = subject->watch.event.process_flags;
         sighting->poll.activity = sighting->activity;
         sighting->poll.identity = newcomer->is_identified ? &subject->identity : NULL;

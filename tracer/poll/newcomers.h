@@ -20,9 +20,9 @@ struct newcomers_listener {
 
 struct newcomers;
 
-/* `slots` may be NULL. */
+/* `slots` may be NULL. With windows, a teardown is counted only where tracing would count it. */
 struct newcomers *newcomers_new(const struct server *server, int index, struct slot_ledger *slots,
-                                const struct newcomers_listener *listener);
+                                const struct newcomers_listener *listener, bool has_windows);
 void newcomers_free(struct newcomers *newcomers);
 
 /* Learns of new processes. Returns whether any can have come or gone since the last call. */

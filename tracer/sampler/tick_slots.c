@@ -4,10 +4,10 @@
 #include <glib.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/kernel_release.h"
 
 #include "samples.skel.h"
 
@@ -38,15 +38,9 @@ struct tick_slots {
  */
 static bool reads_may_deadlock(void)
 {
-    struct utsname system;
-    char *rest;
-    long version;
+    long version = kernel_release();
 
-    if (uname(&system) != 0)
-        return true;
-    version = strtol(system.release, &rest, 10) * 100;
-    version += *rest ? strtol(rest + 1, NULL, 10) : 0;
-    return version >= 519 && version <= 603;
+    return !version || (version >= 519 && version <= 603);
 }
 
 struct tick_slots *tick_slots_new(struct samples_bpf *program, uint64_t period_ns)
