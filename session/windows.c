@@ -15,7 +15,7 @@
 /* A process in the open window. */
 struct traced {
     struct ledger *ledger; /* NULL until it is admitted */
-    bool is_whole_life;    /* it was born in the window, and has begun to exit */
+    bool is_whole_life;    /* it was born in the window, and has exited */
     GPtrArray *buffered;   /* its events, until it is identified; then NULL */
 };
 
@@ -87,8 +87,7 @@ static void record(struct traced *traced, const struct event *event)
         !ledger_knows_file(traced->ledger, event))
         ledger_read_file(traced->ledger, event->pid, (int)event->args[0]);
     ledger_event(traced->ledger, event);
-    traced->is_whole_life |=
-        event->process_flags & PROCESS_BORN && event->state.flags & STATE_EXITING;
+    traced->is_whole_life |= event->process_flags & PROCESS_BORN && event->type == EVENT_EXIT;
 }
 
 static void identify(struct windows *windows, struct traced *traced, const struct event *event)
@@ -169,7 +168,7 @@ static uint64_t running_ns(const struct period *period)
     return ns;
 }
 
-/* No hook sees an exit in a window. */
+/* In a window, only these count as having ended. */
 static void mark_whole_lives(const struct windows *windows, struct period *period)
 {
     PERIOD_FOREACH (backend, period, ENTRY_BACKEND) {

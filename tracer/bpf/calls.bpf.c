@@ -351,7 +351,7 @@ int BPF_PROG(on_task_exit, struct task_struct *task)
 {
     struct watch *watch = server_process(task);
 
-    if (!watch)
+    if (!watch || (is_windowed && (!window_since_ns || watch->event.since_ns < window_since_ns)))
         return 0;
     flush_fold(watch);
     end_call(watch, task);

@@ -280,7 +280,8 @@ struct hooks bpf_engine_hooks(struct engine *bpf)
 
     return (struct hooks){{[HOOK_ENTER] = bpf_program__fd(programs->progs.on_enter),
                            [HOOK_EXIT] = bpf_program__fd(programs->progs.on_exit),
-                           [HOOK_FORK] = bpf_program__fd(programs->progs.on_fork)},
+                           [HOOK_FORK] = bpf_program__fd(programs->progs.on_fork),
+                           [HOOK_TASK_EXIT] = bpf_program__fd(programs->progs.on_task_exit)},
                           &programs->bss->window_since_ns};
 }
 

@@ -6,7 +6,8 @@
 enum hook {
     HOOK_ENTER,
     HOOK_EXIT,
-    HOOK_FORK, /* last, since a window can do without it */
+    HOOK_FORK, /* these two come last, since a window can do without them */
+    HOOK_TASK_EXIT,
     HOOK_COUNT,
 };
 

@@ -172,7 +172,6 @@ static void sight(struct newcomers *self, struct newcomer *newcomer, uint64_t we
     }
     sighting = (struct sighting){subject->last, g_strdup(subject->last.activity)};
     sighting.poll.weight_ns = weight_ns;
-    sighting.poll.is_fleeting = reading != READING_FAILED; /* no window sees a teardown */
     g_array_append_val(newcomer->sightings, sighting);
 }
 
@@ -195,7 +194,7 @@ static void report_brief(struct newcomers *self, const struct newcomer *newcomer
 
         sighting->poll.event.type = EVENT_BRIEF_POLL;
         sighting->poll.earns_share = i == 0 && has_slot;
-        sighting->poll.is_fleeting &= subject->watch.event.since_ns + FLEETING_NS > self->polled_ns;
+        sighting->poll.is_fleeting = subject->watch.event.since_ns + FLEETING_NS > self->polled_ns;
         sighting->poll.event.process_flags = subject->watch.event.process_flags;
         sighting->poll.activity = sighting->activity;
         sighting->poll.identity = newcomer->is_identified ? &subject->identity : NULL;
