@@ -3,31 +3,30 @@
 #include "profile/tally_scale.h"
 #include "tracer/windows.h"
 
-#define PANEL_SIZE 16
-#define LEAST_MEMBERS (3 * PANEL_SIZE)
-#define WINDOWS_PER_WHOLE 8
+#define PANEL_SIZE 12
+#define LEAST_MEMBERS 48
+#define PANELS_PER_WHOLE 11
 
 struct window_panel {
     struct engine *bpf;
     struct aggregates *aggregates;
-    GArray *skipped;       /* the PIDs of the other members */
     struct ledger *ledger; /* NULL unless the open window has a panel */
-    pid_t pids[PANEL_SIZE];
-    double weight;
-    unsigned windows; /* since a crowd gathered */
-    uint64_t whole_cost_ns, panel_cost_ns;
+    unsigned panels;       /* since the last whole window */
 
-    /* Of the last window that traced them all. */
+    /* Of that window. */
+    GArray *members; /* PIDs, the panel's first; empty unless there are enough */
     struct histogram commits_per_flush;
-    uint64_t waited_commits, unseen_commits;
+    uint64_t waited_commits, unseen_commits, whole_cost_ns;
 };
+
+#define MEMBER_AT(panel, i) g_array_index((panel)->members, pid_t, i)
 
 struct window_panel *window_panel_new(struct engine *bpf, const struct aggregates *like)
 {
     struct window_panel *panel = g_new(struct window_panel, 1);
 
     *panel = (struct window_panel){bpf, aggregates_new_for_windows(like),
-                                   g_array_new(false, false, sizeof(pid_t)), .weight = 1};
+                                   .members = g_array_new(false, false, sizeof(pid_t))};
     return panel;
 }
 
@@ -37,66 +36,70 @@ void window_panel_free(struct window_panel *panel)
         return;
     ledger_free(panel->ledger);
     aggregates_free(panel->aggregates);
-    g_array_unref(panel->skipped);
+    g_array_unref(panel->members);
     histogram_clear(&panel->commits_per_flush);
     g_free(panel);
 }
 
-static void skip(const struct window_panel *panel, bool skips)
+static void skip_the_rest(const struct window_panel *panel, bool skips)
 {
-    bpf_engine_skip(panel->bpf, (const void *)panel->skipped->data, panel->skipped->len, skips);
+    bpf_engine_skip(panel->bpf, &MEMBER_AT(panel, PANEL_SIZE), panel->members->len - PANEL_SIZE,
+                    skips);
 }
 
-void window_panel_draw(struct window_panel *panel, const struct engine *poller,
-                       const struct call_choice *calls)
+bool window_panel_draw(struct window_panel *panel, const struct call_choice *calls)
 {
-    GArray *members = g_array_set_size(panel->skipped, 0);
-
-    if (poller)
-        poll_engine_list_crowd(poller, members);
-    panel->windows = members->len >= LEAST_MEMBERS ? panel->windows + 1 : 0;
-    panel->weight = 1;
-    if (!panel->windows || panel->windows % WINDOWS_PER_WHOLE == 1)
-        return;
-    panel->weight = (double)members->len / PANEL_SIZE;
+    if (!panel->members->len || panel->panels == PANELS_PER_WHOLE)
+        return false;
     for (unsigned i = 0; i < PANEL_SIZE; i++) {
-        guint drawn = g_random_int() % members->len;
+        pid_t *drawn = &MEMBER_AT(panel, i + g_random_int() % (panel->members->len - i));
+        pid_t pid = *drawn;
 
-        panel->pids[i] = g_array_index(members, pid_t, drawn);
-        g_array_remove_index_fast(members, drawn);
+        *drawn = MEMBER_AT(panel, i);
+        MEMBER_AT(panel, i) = pid;
     }
-    skip(panel, true);
+    skip_the_rest(panel, true);
+    panel->panels++;
     panel->ledger = ledger_new(panel->aggregates);
     ledger_choose_calls(panel->ledger, calls);
+    return true;
 }
 
 struct ledger *window_panel_ledger(const struct window_panel *panel, pid_t pid)
 {
     for (unsigned i = 0; panel->ledger && i < PANEL_SIZE; i++)
-        if (panel->pids[i] == pid)
+        if (MEMBER_AT(panel, i) == pid)
             return panel->ledger;
     return NULL;
 }
 
 double window_panel_weight(const struct window_panel *panel)
 {
-    return panel->weight;
+    return (double)panel->members->len / PANEL_SIZE;
 }
 
 struct period *window_panel_close(struct window_panel *panel, uint64_t start_ns, uint64_t end_ns)
 {
     if (!panel->ledger)
         return NULL;
-    skip(panel, false);
+    skip_the_rest(panel, false);
     return ledger_end_window(g_steal_pointer(&panel->ledger), start_ns, end_ns);
 }
 
-static void note_sharing(struct window_panel *panel, const struct period *window)
+static void learn(struct window_panel *panel, const struct period *whole)
 {
+    panel->panels = 0;
+    g_array_set_size(panel->members, 0);
+    PERIOD_FOREACH (backend, whole, ENTRY_BACKEND)
+        if (backend->subject.pid && backend->tally.counts[COUNT_TRANSACTIONS] &&
+            !backend->metrics[METRIC_ENDED])
+            g_array_append_val(panel->members, backend->subject.pid);
+    if (panel->members->len < LEAST_MEMBERS)
+        g_array_set_size(panel->members, 0);
     histogram_clear(&panel->commits_per_flush);
-    histogram_merge(&panel->commits_per_flush, &window->commits_per_flush);
-    panel->waited_commits = period_count_clients(window, COUNT_WAITED_COMMITS);
-    panel->unseen_commits = period_count_clients(window, COUNT_UNSEEN_COMMITS);
+    histogram_merge(&panel->commits_per_flush, &whole->commits_per_flush);
+    panel->waited_commits = period_count_clients(whole, COUNT_WAITED_COMMITS);
+    panel->unseen_commits = period_count_clients(whole, COUNT_UNSEEN_COMMITS);
 }
 
 static void borrow_sharing(const struct window_panel *panel, struct period *window)
@@ -117,23 +120,23 @@ static void borrow_sharing(const struct window_panel *panel, struct period *wind
 void window_panel_complete(struct window_panel *panel, struct period *window,
                            const struct period *traced)
 {
-    if (traced) {
-        period_add_scaled(window, traced, scale_by(panel->weight));
-        borrow_sharing(panel, window);
-    } else if (panel->windows) {
-        note_sharing(panel, window);
+    if (!traced) {
+        learn(panel, window);
+        return;
     }
+    period_add_scaled(window, traced, scale_by(window_panel_weight(panel)));
+    borrow_sharing(panel, window);
 }
 
 uint64_t window_panel_mean_cost_ns(struct window_panel *panel, uint64_t cost_ns)
 {
-    const uint64_t likely_saving = 4; /* until a panel has been tried */
+    const uint64_t usual_saving = 4;
 
-    if (!panel->windows)
+    if (!panel->members->len)
         return cost_ns;
-    *(panel->weight > 1 ? &panel->panel_cost_ns : &panel->whole_cost_ns) = cost_ns;
-    if (panel->windows == 1)
-        panel->panel_cost_ns = cost_ns / likely_saving;
-    return (panel->whole_cost_ns + (WINDOWS_PER_WHOLE - 1) * panel->panel_cost_ns) /
-           WINDOWS_PER_WHOLE;
+    if (!panel->panels) {
+        panel->whole_cost_ns = cost_ns;
+        cost_ns /= usual_saving;
+    }
+    return (panel->whole_cost_ns + PANELS_PER_WHOLE * cost_ns) / (PANELS_PER_WHOLE + 1);
 }

@@ -11,6 +11,7 @@
 
 #define MOST_BUFFERED_EVENTS 5000
 #define DORMANT_GAP_NS (2 * NS_PER_S)
+#define CROWD_SETTLES_NS (10 * NS_PER_MS) /* after the poll that has just displaced it */
 
 /* A process in the open window. */
 struct traced {
@@ -131,17 +132,18 @@ static void on_event(void *context, const struct event *event)
 
 static void open_window(struct windows *windows, struct engine *poller)
 {
-    bool follows_forks = poll_engine_prepare_window(poller);
+    struct window_request request = {.length_ns =
+                                         windows->requested_ns ?: windows->schedule.length_ns,
+                                     .follows_forks = poll_engine_prepare_window(poller)};
 
-    window_panel_draw(windows->panel, windows->requested_ns ? NULL : poller, windows->calls);
+    windows->is_requested = windows->requested_ns > 0;
+    if (!windows->is_requested && window_panel_draw(windows->panel, windows->calls))
+        request.delay_ns = CROWD_SETTLES_NS;
     windows->ledger = ledger_new(windows->aggregates);
     ledger_choose_calls(windows->ledger, windows->calls);
-    windows->events = windows->panel_events = windows->own_cpu_ns = 0;
+    windows->events = windows->panel_events = windows->own_cpu_ns = windows->requested_ns = 0;
     windows->asked_ns = clock_now_ns();
-    windows->is_requested = windows->requested_ns > 0;
-    supervisor_open_window(windows->supervisor,
-                           windows->requested_ns ?: windows->schedule.length_ns, follows_forks);
-    windows->requested_ns = 0;
+    supervisor_open_window(windows->supervisor, &request);
 }
 
 /* Polls come more readily when the run queue is short, so windows divide its time better. */

@@ -80,9 +80,6 @@ void poll_engine_probe(struct engine *engine, pid_t pid, event_handler *handler,
  */
 bool poll_engine_prepare_window(struct engine *engine);
 
-/* Appends the PIDs of the members of a crowd: see tracer/poll/crowd.h. */
-void poll_engine_list_crowd(const struct engine *engine, GArray *pids);
-
 static inline void engine_free(struct engine *engine)
 {
     if (engine)

@@ -31,11 +31,6 @@ struct supervisor {
     int pidfd;
 };
 
-struct request {
-    uint64_t length_ns;
-    uint64_t follows_forks;
-};
-
 /* A PID, with the descriptor of its stack if that could be opened. */
 struct stack_message {
     pid_t pid;
@@ -94,7 +89,7 @@ static void serve_stacks_until(uint64_t deadline_ns)
     }
 }
 
-static struct window hold_window(const struct hooks *hooks, const struct request *request)
+static struct window hold_window(const struct hooks *hooks, const struct window_request *request)
 {
     uint64_t begin_ns = clock_now_ns(), cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     int wanted = request->follows_forks ? HOOK_COUNT : HOOK_FORK, links[HOOK_COUNT], count = 0;
@@ -133,7 +128,7 @@ static void keep_only_descriptors(const int sockets[CHANNEL_COUNT], const struct
 
 static _Noreturn void supervise(const int sockets[CHANNEL_COUNT], const struct hooks *hooks)
 {
-    struct request request;
+    struct window_request request;
     struct window window;
 
     setsid(); /* out of reach of Ctrl-C and Ctrl-Z */
@@ -146,6 +141,7 @@ static _Noreturn void supervise(const int sockets[CHANNEL_COUNT], const struct h
         serve_stacks_until(INT64_MAX);
         if (!hooks || read(CHANNEL_WINDOWS, &request, sizeof request) != sizeof request)
             _exit(0);
+        serve_stacks_until(clock_now_ns() + MIN(request.delay_ns, MAX_WINDOW_NS));
         window = hold_window(hooks, &request);
         send(CHANNEL_WINDOWS, &window, sizeof window, MSG_NOSIGNAL);
     }
@@ -203,10 +199,9 @@ void supervisor_free(struct supervisor *self)
     g_free(self);
 }
 
-void supervisor_open_window(struct supervisor *self, uint64_t length_ns, bool follows_forks)
+void supervisor_open_window(struct supervisor *self, const struct window_request *request)
 {
-    send(self->sockets[CHANNEL_WINDOWS], &(struct request){length_ns, follows_forks},
-         sizeof(struct request), MSG_DONTWAIT | MSG_NOSIGNAL);
+    send(self->sockets[CHANNEL_WINDOWS], request, sizeof *request, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 bool supervisor_take_window(struct supervisor *self, struct window *window)

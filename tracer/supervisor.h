@@ -9,6 +9,11 @@
 
 #include "tracer/engine.h"
 
+struct window_request {
+    uint64_t delay_ns, length_ns;
+    bool follows_forks;
+};
+
 struct window {
     uint64_t start_ns, end_ns;
     uint64_t attached_ns; /* also the time taken to attach and to detach */
@@ -23,9 +28,8 @@ struct supervisor *supervisor_new(struct engine *bpf, GError **error);
 void supervisor_free(struct supervisor *supervisor);
 
 /* These two never wait. A supervisor that has gone gives a window with an error. */
-void supervisor_open_window(struct supervisor *supervisor, uint64_t length_ns, bool follows_forks);
+void supervisor_open_window(struct supervisor *supervisor, const struct window_request *request);
 bool supervisor_take_window(struct supervisor *supervisor, struct window *window);
 
-/* A descriptor of /proc/PID/stack, or -1. It waits for the answer for a few milliseconds at most.
- */
+/* A descriptor of /proc/PID/stack, or -1. It waits a few milliseconds at most for the answer. */
 int supervisor_open_stack(struct supervisor *supervisor, pid_t pid);

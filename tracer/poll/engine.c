@@ -611,15 +611,3 @@ bool poll_engine_prepare_window(struct engine *engine)
     }
     return self->cadence.churn_ns + NS_PER_S > clock_now_ns();
 }
-
-void poll_engine_list_crowd(const struct engine *engine, GArray *pids)
-{
-    const struct poll_engine *self = (const void *)engine;
-
-    for (const GList *link = self->queues[STANDING_ACTIVE].head; link; link = link->next) {
-        const struct process *process = link->data;
-
-        if (process->member.until_ns > self->polled_ns)
-            g_array_append_val(pids, process->subject.watch.event.pid);
-    }
-}
