@@ -57,9 +57,9 @@ void transactions_post(struct transactions *self, uint64_t times)
         post_counts(&aggregates_statement_entry(aggregates, identity, self->sequence.at[i])->tally,
                     transaction, times);
     for (size_t i = 0; i < G_N_ELEMENTS(tallies); i++) {
+        post_counts(tallies[i], transaction, times);
         if (aggregates->is_window && tallies[i] == &account->own->tally)
             continue;
-        post_counts(tallies[i], transaction, times);
         if (!self->began_unseen || self->knows_start)
             histogram_add(&tallies[i]->latency, transaction->latency_ns, times);
     }
