@@ -47,10 +47,15 @@ static void skip_the_rest(const struct window_panel *panel, bool skips)
                     skips);
 }
 
-bool window_panel_draw(struct window_panel *panel, const struct call_choice *calls)
+bool window_panel_has_crowd(const struct window_panel *panel)
+{
+    return panel->members->len > 0;
+}
+
+void window_panel_draw(struct window_panel *panel, const struct call_choice *calls)
 {
     if (!panel->members->len || panel->panels == PANELS_PER_WHOLE)
-        return false;
+        return;
     for (unsigned i = 0; i < PANEL_SIZE; i++) {
         pid_t *drawn = &MEMBER_AT(panel, i + g_random_int() % (panel->members->len - i));
         pid_t pid = *drawn;
@@ -62,7 +67,6 @@ bool window_panel_draw(struct window_panel *panel, const struct call_choice *cal
     panel->panels++;
     panel->ledger = ledger_new(panel->aggregates);
     ledger_choose_calls(panel->ledger, calls);
-    return true;
 }
 
 struct ledger *window_panel_ledger(const struct window_panel *panel, pid_t pid)

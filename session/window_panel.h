@@ -15,9 +15,11 @@ struct window_panel;
 struct window_panel *window_panel_new(struct engine *bpf, const struct aggregates *like);
 void window_panel_free(struct window_panel *panel);
 
-/* Before a window opens, draws its panel and skips the other members. False if it is to be whole.
- */
-bool window_panel_draw(struct window_panel *panel, const struct call_choice *calls);
+/* Whether the last whole window found enough members. */
+bool window_panel_has_crowd(const struct window_panel *panel);
+
+/* Before a window opens, draws its panel and skips the other members, unless it is to be whole. */
+void window_panel_draw(struct window_panel *panel, const struct call_choice *calls);
 
 /* NULL if that process is not on the open window's panel. */
 struct ledger *window_panel_ledger(const struct window_panel *panel, pid_t pid);

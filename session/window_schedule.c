@@ -18,13 +18,18 @@ static double max_duty(const struct window_schedule *schedule)
     return fmin(DUTY_PER_ALLOWANCE * schedule->allowance, MAX_DUTY);
 }
 
+static uint64_t next_attached_ns(const struct window_schedule *schedule)
+{
+    return schedule->settle_ns + schedule->length_ns;
+}
+
 static void plan(struct window_schedule *schedule, uint64_t after_ns)
 {
     double affordable =
         WINDOWS_SHARE * schedule->allowance * schedule->cores / fmax(schedule->cost_rate, 1e-9);
     double duty = fmin(affordable, max_duty(schedule));
 
-    schedule->due_ns = after_ns + (uint64_t)((double)schedule->length_ns * (1 / duty - 1) *
+    schedule->due_ns = after_ns + (uint64_t)((double)next_attached_ns(schedule) * (1 / duty - 1) *
                                              g_random_double_range(0.5, 1.5));
 }
 
@@ -51,7 +56,7 @@ void window_schedule_set_load(struct window_schedule *schedule, double per_secon
 bool window_schedule_is_due(const struct window_schedule *schedule, uint64_t now_ns)
 {
     return now_ns >= schedule->due_ns &&
-           (double)(schedule->attached_ns + schedule->length_ns) <=
+           (double)(schedule->attached_ns + next_attached_ns(schedule)) <=
                max_duty(schedule) * (double)(now_ns + schedule->length_ns - schedule->start_ns);
 }
 
@@ -64,7 +69,7 @@ void window_schedule_add(struct window_schedule *schedule, const struct window *
 
     schedule->attached_ns = MAX(schedule->attached_ns + window->attached_ns,
                                 earned_ns - MIN(earned_ns, 4 * schedule->length_ns));
-    schedule->cost_rate = (double)cost_ns / (double)MAX(window->end_ns - window->start_ns, 1);
+    schedule->cost_rate = (double)cost_ns / (double)MAX(window->attached_ns, 1);
     plan(schedule, window->end_ns);
 }
 

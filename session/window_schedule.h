@@ -11,9 +11,9 @@
 struct window_schedule {
     double allowance; /* the share of throughput that may be lost */
     uint64_t start_ns, attached_ns;
-    uint64_t length_ns, due_ns; /* of the next */
-    double cost_rate;           /* the CPU time that the last one cost, for each nanosecond of it */
-    double cores;               /* over which that cost is spread */
+    uint64_t settle_ns, length_ns, due_ns; /* of the next */
+    double cost_rate; /* the CPU time that the last one cost, for each nanosecond of it */
+    double cores;     /* over which that cost is spread */
 };
 
 struct window_schedule window_schedule_new(double allowance, uint64_t now_ns);

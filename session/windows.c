@@ -11,7 +11,9 @@
 
 #define MOST_BUFFERED_EVENTS 5000
 #define DORMANT_GAP_NS (2 * NS_PER_S)
-#define CROWD_SETTLES_NS (10 * NS_PER_MS) /* after the poll that has just displaced it */
+
+/* Attaching holds up every CPU for a moment, and a crowd on busy ones is slow to recover. */
+#define CROWD_SETTLES_NS (8 * NS_PER_MS)
 
 /* A process in the open window. */
 struct traced {
@@ -132,13 +134,14 @@ static void on_event(void *context, const struct event *event)
 
 static void open_window(struct windows *windows, struct engine *poller)
 {
-    struct window_request request = {.length_ns =
+    struct window_request request = {.settle_ns = windows->schedule.settle_ns,
+                                     .length_ns =
                                          windows->requested_ns ?: windows->schedule.length_ns,
                                      .follows_forks = poll_engine_prepare_window(poller)};
 
     windows->is_requested = windows->requested_ns > 0;
-    if (!windows->is_requested && window_panel_draw(windows->panel, windows->calls))
-        request.delay_ns = CROWD_SETTLES_NS;
+    if (!windows->is_requested)
+        window_panel_draw(windows->panel, windows->calls);
     windows->ledger = ledger_new(windows->aggregates);
     ledger_choose_calls(windows->ledger, windows->calls);
     windows->events = windows->panel_events = windows->own_cpu_ns = windows->requested_ns = 0;
@@ -204,6 +207,7 @@ static uint64_t close_window(struct windows *windows, const struct window *windo
         period_count_clients(period, COUNT_TRANSACTIONS) +
         (panel ? period_count_clients(panel, COUNT_TRANSACTIONS) : 0);
     window_panel_complete(windows->panel, period, panel);
+    windows->schedule.settle_ns = window_panel_has_crowd(windows->panel) ? CROWD_SETTLES_NS : 0;
     note_queueing(windows, period);
     if (!window->error && lost * 100 <= windows->events)
         window_estimator_add(windows->estimator, g_steal_pointer(&period));

@@ -15,6 +15,7 @@
 #include "tracer/bpf/hooks.h"
 
 #define MAX_WINDOW_NS NS_PER_S
+#define MAX_SETTLE_NS (20 * NS_PER_MS)
 #define STACK_TIMEOUT_MS 5
 
 /* These are also the numbers of the supervisor's descriptors, which the programs follow. */
@@ -101,6 +102,7 @@ static struct window hold_window(const struct hooks *hooks, const struct window_
     if (count < wanted) {
         window.error = errno;
     } else {
+        serve_stacks_until(clock_now_ns() + MIN(request->settle_ns, MAX_SETTLE_NS));
         *hooks->window_since_ns = window.start_ns = clock_now_ns();
         serve_stacks_until(window.start_ns + MIN(request->length_ns, MAX_WINDOW_NS));
         *hooks->window_since_ns = 0;
@@ -141,7 +143,6 @@ static _Noreturn void supervise(const int sockets[CHANNEL_COUNT], const struct h
         serve_stacks_until(INT64_MAX);
         if (!hooks || read(CHANNEL_WINDOWS, &request, sizeof request) != sizeof request)
             _exit(0);
-        serve_stacks_until(clock_now_ns() + MIN(request.delay_ns, MAX_WINDOW_NS));
         window = hold_window(hooks, &request);
         send(CHANNEL_WINDOWS, &window, sizeof window, MSG_NOSIGNAL);
     }

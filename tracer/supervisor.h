@@ -10,7 +10,8 @@
 #include "tracer/engine.h"
 
 struct window_request {
-    uint64_t delay_ns, length_ns;
+    uint64_t settle_ns; /* from attaching the hooks to the start */
+    uint64_t length_ns;
     bool follows_forks;
 };
 
