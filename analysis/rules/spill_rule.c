@@ -194,9 +194,10 @@ static void describe(const struct rule_input *input, const struct scope *stateme
     if (written > 0)
         finding_add_evidence(finding, "An execution writes about %s, and reads it back.",
                              BYTES(written));
-    finding_add_evidence(
-        finding, "Reading and writing those files is %s of the statement's time.",
-        PERCENT(ratio(statement->tally.row_ns[ROW_TEMP_IO], tally_busy_ns(&statement->tally))));
+    if (statement->tally.row_ns[ROW_TEMP_IO])
+        finding_add_evidence(
+            finding, "Reading and writing those files is %s of the statement's time.",
+            PERCENT(ratio(statement->tally.row_ns[ROW_TEMP_IO], tally_busy_ns(&statement->tally))));
     prescribe(input->recording, statement, spiller, written, finding);
 }
 
@@ -209,6 +210,9 @@ bool find_spill(const struct rule_input *input, struct finding *finding)
     g_auto(SampleSet) own = {0};
     g_auto(SampleSet) own_spilling = {0};
 
+    /* No window need have fallen in the spill. */
+    if (!statement && recording->facts.polled_ns > 0)
+        statement = samples_statement(&spilling);
     if (!statement)
         return false;
     own = samples_of_statement(input, statement);
