@@ -113,6 +113,12 @@ static inline void aggregates_cover_background(struct aggregates *aggregates, ui
     aggregates->has_background = true;
 }
 
+/* Whether it is left to windows to divide running time among calls. */
+static inline bool aggregates_leave_calls(const struct aggregates *aggregates)
+{
+    return aggregates->provisional && aggregates->provisional->has_model;
+}
+
 /* Adds `change` to the number of backends that serve this identity, and returns that number. */
 unsigned aggregates_serve(struct aggregates *aggregates, const struct identity *identity,
                           int change);

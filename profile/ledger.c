@@ -233,7 +233,7 @@ bool ledger_needs_file(const struct ledger *ledger, const struct sample *sample)
     enum call_kind kind = call_kind_of(sample->call.nr);
 
     return sample->call.is_known && call_takes_fd(kind) && kind != CALL_SEND &&
-           kind != CALL_RECEIVE && !ledger->aggregates->provisional &&
+           kind != CALL_RECEIVE && !aggregates_leave_calls(ledger->aggregates) &&
            find_polled(ledger, sample->pid);
 }
 

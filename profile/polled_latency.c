@@ -69,12 +69,13 @@ void polled_latency_apply(struct period *period, const struct period *timed)
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS) {
         const struct period_entry *polled = period_clients(timed, clients->key.identity_id);
         double count = (double)clients->tally.counts[COUNT_TRANSACTIONS];
+        double timed_count = polled ? (double)polled->tally.counts[COUNT_TRANSACTIONS] : 0;
 
-        if (!polled || !(count > 0) ||
-            (double)polled->tally.counts[COUNT_TRANSACTIONS] < LEAST_TIMED_SHARE * count)
+        if (timed_count < LEAST_TIMED_SHARE * count)
             continue;
         histogram_clear(&clients->tally.latency);
-        histogram_add_scaled(&clients->tally.latency, &polled->tally.latency,
-                             scale_by(count / (double)polled->tally.latency.count));
+        if (timed_count > 0)
+            histogram_add_scaled(&clients->tally.latency, &polled->tally.latency,
+                                 scale_by(count / (double)polled->tally.latency.count));
     }
 }

@@ -178,10 +178,11 @@ static void settle(struct polled_process *process)
                  process->account.backend && has_windows(process) ? defer_sleep : charge_sleep);
     settle_sleep(process, crowd_ns, crowd_sleeps(process), charge_sleep);
     settle_sleep(process, asleep_ns - nap_ns - crowd_ns, &process->asleep, charge_sleep);
-    running_model_divide(&process->running,
-                         (struct running_division){run_ns + rest_ns - asleep_ns, queue_ns,
-                                                   process->state.statement, !has_windows(process)},
-                         charge_next, process);
+    running_model_divide(
+        &process->running,
+        (struct running_division){run_ns + rest_ns - asleep_ns, queue_ns, process->state.statement,
+                                  !aggregates_leave_calls(process->account.aggregates)},
+        charge_next, process);
     process->run_ns -= run_ns;
     process->queue_ns -= queue_ns;
     process->unsettled_ns = process->nap_ns = process->crowd_ns = 0;

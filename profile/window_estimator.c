@@ -151,6 +151,12 @@ static double scale_by_transactions(struct window_estimator *estimator, struct p
     return (double)transactions / (double)count;
 }
 
+bool window_estimator_has_model(const struct window_estimator *estimator)
+{
+    return estimator->latest ||
+           (estimator->fresh && period_count_clients(estimator->fresh, COUNT_TRANSACTIONS));
+}
+
 void window_estimator_complete(struct window_estimator *estimator, struct period *period,
                                const struct provisional *provisional)
 {
@@ -176,12 +182,14 @@ void window_estimator_complete(struct window_estimator *estimator, struct period
     if (!are_rare) {
         factor = scale_by_transactions(estimator, period, transactions);
         estimator->covered_ns = period->end_ns;
+    } else if (estimator->owed) {
+        scale_by_transactions(estimator, period, 0);
     }
     bound_aborts(period);
     polled_latency_apply(period, provisional->timed);
     write_counts_correct(&estimator->writes, period);
     window_rows_add_sleeps(period, provisional->short_sleeps, estimator->latest);
-    if (estimator->latest)
+    if (estimator->latest && provisional->has_model)
         window_rows_divide_cpu(period, estimator->latest,
                                MAX(factor, by_time(estimator->latest, length_ns)));
     window_rows_add_lives(period, provisional->fleeting, estimator->latest);

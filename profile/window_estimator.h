@@ -21,6 +21,9 @@ void window_estimator_free(struct window_estimator *estimator);
 /* Takes over all that was traced in one window. */
 void window_estimator_add(struct window_estimator *estimator, struct period *window);
 
+/* Whether there is a window to go by: one with a transaction, or any where those are rare. */
+bool window_estimator_has_model(const struct window_estimator *estimator);
+
 /* Adds the estimates, and what is provisional, to a period that has just been closed. */
 void window_estimator_complete(struct window_estimator *estimator, struct period *period,
                                const struct provisional *provisional);

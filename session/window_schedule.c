@@ -69,7 +69,8 @@ void window_schedule_add(struct window_schedule *schedule, const struct window *
 
     schedule->attached_ns = MAX(schedule->attached_ns + window->attached_ns,
                                 earned_ns - MIN(earned_ns, 4 * schedule->length_ns));
-    schedule->cost_rate = (double)cost_ns / (double)MAX(window->attached_ns, 1);
+    schedule->cost_rate =
+        (double)cost_ns / (double)MAX(schedule->settle_ns + window->end_ns - window->start_ns, 1);
     plan(schedule, window->end_ns);
 }
 

@@ -211,6 +211,7 @@ static uint64_t close_window(struct windows *windows, const struct window *windo
     note_queueing(windows, period);
     if (!window->error && lost * 100 <= windows->events)
         window_estimator_add(windows->estimator, g_steal_pointer(&period));
+    windows->polled->provisional->has_model = window_estimator_has_model(windows->estimator);
     windows->lost += lost;
     windows->supervisor_cpu_ns += window->cpu_ns;
     return (uint64_t)(calls_tracing_cost_ns((double)(windows->events + lost), (double)cpu_ns) +
@@ -282,6 +283,7 @@ void windows_complete(struct windows *windows, struct period *period, double cor
 
     windows->polled->provisional = provisional_new();
     window_estimator_complete(windows->estimator, period, provisional);
+    windows->polled->provisional->has_model = window_estimator_has_model(windows->estimator);
     transactions = (double)period_count_clients(period, COUNT_TRANSACTIONS);
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
         busy_ns += (double)tally_busy_ns(&clients->tally);

@@ -312,6 +312,63 @@ def test_a_window_counts_a_transaction_that_makes_no_call(server, pgtxprof):
     assert latency["p50"] == pytest.approx(200_000, rel=0.1)
 
 
+@pytest.mark.parametrize("build", EVERY_MAJOR)
+@pytest.mark.full_unless(build="debian")
+def test_polls_time_slow_transactions_that_no_window_holds(lab, pgtxprof, build):
+    """Each lasts at least as long as the server says inside it, and less than the client waits."""
+    server = lab.server(build=build)
+    session = server.session()
+    recording = pgtxprof.attach(session.pid, "--overhead", "0.5%")
+    least_us, most_us = [], []
+    for seconds in 0.05, 0.3, 0.1, 0.15, 0.2:
+        start = time.monotonic()
+        session.sql(f"begin; select pg_sleep({seconds})")
+        inside = session.sql("select extract(epoch from clock_timestamp() - now())")
+        session.sql("commit")
+        most_us.append((time.monotonic() - start) * 1e6)
+        least_us.append(float(inside) * 1e6)
+        recording.await_totals(0, len(least_us))
+    report = recording.stop().report
+    latency = report["transactions"]["latency_us"]
+
+    assert report["transactions"]["count"] == 5
+    assert 0.98 * sorted(least_us)[2] < latency["p50"] < 1.02 * sorted(most_us)[2]
+    assert 0.98 * max(least_us) < latency["max"] < 1.02 * max(most_us)
+
+
+def test_a_panel_stands_for_a_crowd_and_for_no_one_else(lab, slow_server, pgtxprof):
+    """The crowd sends one reply for each transaction, and the one other backend stats files."""
+    server = slow_server
+    server.pgbench(INSERT, clients=64, application_name="load").start()
+    other = "select pg_sleep(0.001), pg_relation_size('t') from generate_series(1, 100000)"
+    server.session(application_name="load").send(other)
+    recording = pgtxprof.attach(*server.backends("load", 65), *WINDOWS)
+    await_fact(recording, "windows", 24)
+    report = recording.stop().report
+    count, calls = report["transactions"]["count"], report["syscalls"]
+
+    assert report["estimates"]["traced_transactions"] < 0.6 * report["traced_share"] * count
+    assert calls["sendto"]["per_transaction"] == pytest.approx(1, abs=0.1)
+    assert report["group_commit"]["commits_per_flush"] == pytest.approx(
+        count / report["wal"]["flushes"], rel=0.25
+    )
+    stats = recording.statement("select pg_sleep")["syscalls"]["newfstatat"]["calls"]
+    naps = recording.statement("select pg_sleep")["syscalls"]["epoll_wait"]["calls"]
+    assert 0 < naps < 1.5 * 1000 * report["duration_s"] and stats > 0
+
+
+def test_windows_divide_the_time_of_fleeting_backends(lab, server, pgtxprof):
+    recording = pgtxprof.attach("--app", "load", *WINDOWS, server=server)
+    server.pgbench(NAP, "-C", application_name="load").start()
+    await_fact(recording, "traced_transactions", 100)
+    report = recording.stop().report
+    sleep_us = recording.statement("select pg_sleep")["budget"]["sleep"]["total_us"]
+
+    assert 1400 < report["budget"]["sleep"]["us_per_transaction"] < 4000
+    assert sleep_us == pytest.approx(report["budget"]["sleep"]["total_us"], rel=0.1)
+    assert recording.share("connect") > 0.1
+
+
 @pytest.mark.parallel
 def test_a_stall_is_caught_between_windows(server, pgtxprof, mode):
     holder, waiter = server.session(), server.session()

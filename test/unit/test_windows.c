@@ -111,6 +111,7 @@ static uint64_t complete_with_writes(struct window_estimator *estimator, struct 
     total->counts[COUNT_TRANSACTIONS] = transactions;
     total->row_ns[ROW_CPU] = 10 * MS;
     total->row_ns[ROW_WAL_SYNC] = S - 10 * MS;
+    provisional->has_model = window_estimator_has_model(estimator);
     window_estimator_complete(estimator, polled, provisional);
     assert_int_equal(total->counts[COUNT_TRANSACTIONS], transactions);
     assert_near((double)tally_total_ns(total), S, 1e-6);
@@ -153,6 +154,18 @@ static void counts_follow_the_exact_transactions(void **state G_GNUC_UNUSED)
     assert_int_equal(complete(estimator, server, 2, 95), 95); /* from the last window */
     assert_int_equal(complete(estimator, server, 3, 0), 0);   /* a stall */
     assert_int_equal(complete(estimator, server, 40, 50), 0); /* that window is stale */
+    window_estimator_free(estimator);
+}
+
+static void a_late_window_stands_for_the_time_before_it(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    struct window_estimator *estimator = window_estimator_new(ORIGIN_NS);
+
+    assert_int_equal(complete(estimator, server, 0, 75), 0);
+    add_window(estimator, server, ORIGIN_NS + 1050 * MS, 0);
+    assert_int_equal(complete(estimator, server, 1, 3), 75 + 3);
+    assert_int_equal(complete(estimator, server, 2, 3), 0);
     window_estimator_free(estimator);
 }
 
@@ -200,6 +213,27 @@ static void only_a_fast_load_with_windows_is_polled_seldom(void **state G_GNUC_U
     }
 }
 
+static uint64_t pause_for_chain(uint32_t per_second, uint64_t run_ns, bool has_windows)
+{
+    struct cadence cadence = cadence_new(ORIGIN_NS, 2);
+    struct poll_event poll = {
+        .event = {.exit.time_ns = ORIGIN_NS + S, .state.flags = STATE_IN_TRANSACTION},
+        .has_moved = true,
+        .weight_ns = S};
+
+    cadence_note(&cadence, &poll, (struct headway){1, per_second, run_ns}, 8);
+    return cadence_mean_pause_ns(&cadence, ORIGIN_NS + S, false, has_windows);
+}
+
+static void polls_quicken_only_where_that_times_the_transactions(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(pause_for_chain(190, 50 * MS, true), 10 * MS);
+    assert_int_equal(pause_for_chain(190, 50 * MS, false), 30 * MS);
+    assert_int_equal(pause_for_chain(190, 1900 * MS, true), 30 * MS);
+    assert_int_equal(pause_for_chain(30, 50 * MS, true), 30 * MS);
+    assert_int_equal(pause_for_chain(900, 50 * MS, true), 30 * MS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -209,6 +243,8 @@ int main(void)
         cmocka_unit_test(counts_follow_the_exact_transactions),
         cmocka_unit_test(flushes_follow_the_writes_unless_those_may_be_of_data),
         cmocka_unit_test(only_a_fast_load_with_windows_is_polled_seldom),
+        cmocka_unit_test(polls_quicken_only_where_that_times_the_transactions),
+        cmocka_unit_test(a_late_window_stands_for_the_time_before_it),
         cmocka_unit_test(rare_transactions_are_scaled_by_time),
     };
 

@@ -105,6 +105,7 @@ INCIDENTS = {
         flags=("-c1",),
         settings={"enable_mergejoin": "off", "max_parallel_workers_per_gather": 0},
         commands=("SET hash_mem_multiplier",),
+        samples=1000,  # the spill is little more than the least share that is reported
         fix_cures=True,
     ),
     "spilling-index-build": Incident(
