@@ -348,6 +348,7 @@ void ledger_finish(struct ledger *ledger)
 struct period *ledger_end_window(struct ledger *ledger, uint64_t start_ns, uint64_t end_ns)
 {
     struct aggregates *aggregates = ledger->aggregates;
+    uint64_t backends_seen = aggregates->backends_seen;
     struct period *period;
 
     ledger_finish(ledger);
@@ -355,6 +356,7 @@ struct period *ledger_end_window(struct ledger *ledger, uint64_t start_ns, uint6
     ledger_free(ledger);
     aggregates_start_over(aggregates);
     aggregates->closing = false;
+    aggregates->backends_seen = backends_seen; /* so that merged windows share no backend's id */
     return period;
 }
 

@@ -5,6 +5,7 @@
 
 #define LATENCY_PER_DOUBT 10
 #define LEAST_TIMED_SHARE 0.65
+#define LEAST_KNOWN_SHARE 0.9 /* those that are left out are the shorter ones */
 
 static void add_timed(struct tally *timed, uint64_t start_ns, uint64_t end_ns)
 {
@@ -70,12 +71,13 @@ void polled_latency_apply(struct period *period, const struct period *timed)
         const struct period_entry *polled = period_clients(timed, clients->key.identity_id);
         double count = (double)clients->tally.counts[COUNT_TRANSACTIONS];
         double timed_count = polled ? (double)polled->tally.counts[COUNT_TRANSACTIONS] : 0;
+        double known = polled ? (double)polled->tally.latency.count : 0;
 
-        if (timed_count < LEAST_TIMED_SHARE * count)
+        if (timed_count < LEAST_TIMED_SHARE * count || known < LEAST_KNOWN_SHARE * count)
             continue;
         histogram_clear(&clients->tally.latency);
-        if (timed_count > 0)
+        if (known > 0)
             histogram_add_scaled(&clients->tally.latency, &polled->tally.latency,
-                                 scale_by(count / (double)polled->tally.latency.count));
+                                 scale_by(count / known));
     }
 }

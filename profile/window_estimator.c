@@ -24,6 +24,7 @@ struct window_estimator {
     struct period *latest; /* the last such sum, or the last that had a transaction */
     uint64_t covered_ns;   /* the time up to which earlier windows stand */
     uint64_t owed;         /* transactions of earlier periods, which had no window to go by */
+    bool were_rare;        /* in the last period */
     struct write_counts writes;
 };
 
@@ -182,9 +183,10 @@ void window_estimator_complete(struct window_estimator *estimator, struct period
     if (!are_rare) {
         factor = scale_by_transactions(estimator, period, transactions);
         estimator->covered_ns = period->end_ns;
-    } else if (estimator->owed) {
+    } else if (estimator->owed && !estimator->were_rare) { /* a later one may be of other work */
         scale_by_transactions(estimator, period, 0);
     }
+    estimator->were_rare = are_rare;
     bound_aborts(period);
     polled_latency_apply(period, provisional->timed);
     write_counts_correct(&estimator->writes, period);

@@ -13,6 +13,7 @@ struct division {
     struct tally model;
     double per_ns;           /* the multiple of the model for each nanosecond of an entry's */
     double scale[ROW_COUNT]; /* the multiple of each traced statement's row */
+    bool keeps_statements;   /* as they were polled, since the traced ones are mostly others' */
 };
 
 /* Start-up and exit are told from other work by the polls. */
@@ -92,6 +93,11 @@ static uint64_t amount_ns(const struct period_entry *polled, enum stratum stratu
     return stratum == ON_CPU ? polled->tally.row_ns[ROW_CPU] : tally_total_ns(&polled->tally);
 }
 
+static uint64_t in_statements_ns(const struct tally *tally)
+{
+    return tally_busy_ns(tally) - tally->row_ns[ROW_CONNECT] - tally->row_ns[ROW_CPU_QUEUE];
+}
+
 static GHashTable *plan(const struct period *polled, const struct period *traced,
                         enum stratum stratum, double most)
 {
@@ -117,7 +123,10 @@ static GHashTable *plan(const struct period *polled, const struct period *traced
         ns = (double)amount_ns(period_clients(polled, clients->key.identity_id), stratum);
         factor = MIN(ns / (double)stratum_ns(&division->model, stratum), most);
         division->per_ns = factor / MAX(ns, 1);
-        for (enum row row = 0; row < ROW_COUNT; row++)
+        division->keeps_statements =
+            stratum == WHOLE_LIFE &&
+            2 * in_statements_ns(&division->model) < in_statements_ns(&clients->tally);
+        for (enum row row = 0; !division->keeps_statements && row < ROW_COUNT; row++)
             division->scale[row] = factor * (double)part_ns(&division->model, row, stratum) /
                                    (double)MAX(part_ns(&clients->tally, row, stratum), 1);
     }
@@ -146,7 +155,7 @@ static void add_divided(struct period *period, const struct period *polled,
         PERIOD_FOREACH (entry, polled, type) {
             const struct division *division = division_of(divisions, entry);
 
-            if (!division)
+            if (!division || (type == ENTRY_STATEMENT && division->keeps_statements))
                 period_merge_entry(period, period_entry(period, &entry->subject), entry);
             else if (type != ENTRY_STATEMENT)
                 add_rows(&period_entry(period, &entry->subject)->tally, &division->model, stratum,

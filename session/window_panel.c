@@ -3,8 +3,9 @@
 #include "profile/tally_scale.h"
 #include "tracer/windows.h"
 
-#define PANEL_SIZE 12
-#define LEAST_MEMBERS 48
+#define LEAST_SIZE 12
+#define LEAST_TRANSACTIONS 32 /* that a panel should end in a window */
+#define LEAST_WEIGHT 4        /* or it saves too little */
 #define PANELS_PER_WHOLE 11
 
 struct window_panel {
@@ -15,6 +16,7 @@ struct window_panel {
 
     /* Of that window. */
     GArray *members; /* PIDs, the panel's first; empty unless there are enough */
+    unsigned size;
     struct histogram commits_per_flush;
     uint64_t waited_commits, unseen_commits, whole_cost_ns;
 };
@@ -26,7 +28,9 @@ struct window_panel *window_panel_new(struct engine *bpf, const struct aggregate
     struct window_panel *panel = g_new(struct window_panel, 1);
 
     *panel = (struct window_panel){bpf, aggregates_new_for_windows(like),
-                                   .members = g_array_new(false, false, sizeof(pid_t))};
+                                   .members = g_array_new(false, false, sizeof(pid_t)),
+                                   .size = LEAST_SIZE};
+    panel->aggregates->backends_seen = UINT64_C(1) << 62; /* its backends' ids are its own */
     return panel;
 }
 
@@ -43,7 +47,7 @@ void window_panel_free(struct window_panel *panel)
 
 static void skip_the_rest(const struct window_panel *panel, bool skips)
 {
-    bpf_engine_skip(panel->bpf, &MEMBER_AT(panel, PANEL_SIZE), panel->members->len - PANEL_SIZE,
+    bpf_engine_skip(panel->bpf, &MEMBER_AT(panel, panel->size), panel->members->len - panel->size,
                     skips);
 }
 
@@ -56,7 +60,7 @@ void window_panel_draw(struct window_panel *panel, const struct call_choice *cal
 {
     if (!panel->members->len || panel->panels == PANELS_PER_WHOLE)
         return;
-    for (unsigned i = 0; i < PANEL_SIZE; i++) {
+    for (unsigned i = 0; i < panel->size; i++) {
         pid_t *drawn = &MEMBER_AT(panel, i + g_random_int() % (panel->members->len - i));
         pid_t pid = *drawn;
 
@@ -71,7 +75,7 @@ void window_panel_draw(struct window_panel *panel, const struct call_choice *cal
 
 struct ledger *window_panel_ledger(const struct window_panel *panel, pid_t pid)
 {
-    for (unsigned i = 0; panel->ledger && i < PANEL_SIZE; i++)
+    for (unsigned i = 0; panel->ledger && i < panel->size; i++)
         if (MEMBER_AT(panel, i) == pid)
             return panel->ledger;
     return NULL;
@@ -79,7 +83,7 @@ struct ledger *window_panel_ledger(const struct window_panel *panel, pid_t pid)
 
 double window_panel_weight(const struct window_panel *panel)
 {
-    return (double)panel->members->len / PANEL_SIZE;
+    return (double)panel->members->len / panel->size;
 }
 
 struct period *window_panel_close(struct window_panel *panel, uint64_t start_ns, uint64_t end_ns)
@@ -92,13 +96,17 @@ struct period *window_panel_close(struct window_panel *panel, uint64_t start_ns,
 
 static void learn(struct window_panel *panel, const struct period *whole)
 {
+    uint64_t transactions = MAX(period_count_clients(whole, COUNT_TRANSACTIONS), 1);
+
     panel->panels = 0;
     g_array_set_size(panel->members, 0);
     PERIOD_FOREACH (backend, whole, ENTRY_BACKEND)
         if (backend->subject.pid && backend->tally.counts[COUNT_TRANSACTIONS] &&
             !backend->metrics[METRIC_ENDED])
             g_array_append_val(panel->members, backend->subject.pid);
-    if (panel->members->len < LEAST_MEMBERS)
+    panel->size =
+        MAX(LEAST_SIZE, (uint64_t)LEAST_TRANSACTIONS * panel->members->len / transactions);
+    if (panel->members->len < LEAST_WEIGHT * panel->size)
         g_array_set_size(panel->members, 0);
     histogram_clear(&panel->commits_per_flush);
     histogram_merge(&panel->commits_per_flush, &whole->commits_per_flush);
@@ -129,7 +137,10 @@ void window_panel_complete(struct window_panel *panel, struct period *window,
         return;
     }
     period_add_scaled(window, traced, scale_by(window_panel_weight(panel)));
-    borrow_sharing(panel, window);
+    if (period_count_clients(traced, COUNT_TRANSACTIONS))
+        borrow_sharing(panel, window);
+    else /* the crowd has gone */
+        g_array_set_size(panel->members, 0);
 }
 
 uint64_t window_panel_mean_cost_ns(struct window_panel *panel, uint64_t cost_ns)

@@ -191,6 +191,7 @@ static void mark_whole_lives(const struct windows *windows, struct period *perio
 static uint64_t close_window(struct windows *windows, const struct window *window)
 {
     uint64_t lost = windows->bpf->ops->lost(windows->bpf) - windows->lost;
+    bool is_usable = !window->error && lost * 100 <= windows->events;
     g_autoptr(Period) period =
         ledger_end_window(g_steal_pointer(&windows->ledger), window->start_ns, window->end_ns);
     g_autoptr(Period) panel = window_panel_close(windows->panel, window->start_ns, window->end_ns);
@@ -206,10 +207,11 @@ static uint64_t close_window(struct windows *windows, const struct window *windo
     period->counts[PERIOD_TRACED_TRANSACTIONS] =
         period_count_clients(period, COUNT_TRANSACTIONS) +
         (panel ? period_count_clients(panel, COUNT_TRANSACTIONS) : 0);
-    window_panel_complete(windows->panel, period, panel);
+    if (panel || (is_usable && !windows->is_requested))
+        window_panel_complete(windows->panel, period, panel);
     windows->schedule.settle_ns = window_panel_has_crowd(windows->panel) ? CROWD_SETTLES_NS : 0;
     note_queueing(windows, period);
-    if (!window->error && lost * 100 <= windows->events)
+    if (is_usable)
         window_estimator_add(windows->estimator, g_steal_pointer(&period));
     windows->polled->provisional->has_model = window_estimator_has_model(windows->estimator);
     windows->lost += lost;

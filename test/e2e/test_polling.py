@@ -17,6 +17,7 @@ from harness.server import tls_settings
 
 MODES = {"poll": ["--engine", "poll"], "windows": ["--overhead", "1%"]}
 WINDOWS = ["--overhead", "10%"]  # so that a short run has enough of them
+UNTIMED = {"track_activities": "off"}  # so that only windows time a transaction before a pause
 SUPERVISORS_CAPABILITIES = 1 << 2 | 1 << 21 | 1 << 39  # DAC_READ_SEARCH, SYS_ADMIN and BPF
 
 
@@ -292,9 +293,11 @@ def test_windows_give_calls_latency_and_kinds(lab, pgtxprof, transport):
     assert 0.1 < report["traced_share"] <= 0.5
 
 
-def test_a_window_does_not_favour_short_transactions(lab, server, pgtxprof):
+def test_a_window_does_not_favour_short_transactions(lab, pgtxprof):
     """Each lasts longer than any window."""
-    server.pgbench("select pg_sleep(0.3)", clients=16, application_name="load").start()
+    server = lab.server(UNTIMED)
+    script = "select pg_sleep(0.3);\n\\sleep 50 ms"
+    server.pgbench(script, clients=16, application_name="load").start()
     recording = pgtxprof.attach(*server.backends("load", 16), *WINDOWS)
     await_fact(recording, "traced_transactions", 20)
 
@@ -302,10 +305,11 @@ def test_a_window_does_not_favour_short_transactions(lab, server, pgtxprof):
     assert latency["p50"] == pytest.approx(300_000, rel=0.05)
 
 
-def test_a_window_counts_a_transaction_that_makes_no_call(server, pgtxprof):
+def test_a_window_counts_a_transaction_that_makes_no_call(lab, pgtxprof):
+    server = lab.server(UNTIMED)
     spin = "while clock_timestamp() < now() + '0.2 s' loop end loop"
-    server.pgbench(f"do $$ begin {spin}; end $$", application_name="load").start()
-    recording = pgtxprof.attach(*server.backends("load", 1), *WINDOWS)
+    recording = pgtxprof.attach("--app", "load", *WINDOWS, server=server)
+    server.pgbench(f"do $$ begin {spin}; end $$;\n\\sleep 30 ms", application_name="load").start()
     await_fact(recording, "traced_transactions", 5)
 
     latency = recording.stop().report["transactions"]["latency_us"]
@@ -343,7 +347,7 @@ def test_a_panel_stands_for_a_crowd_and_for_no_one_else(lab, slow_server, pgtxpr
     other = "select pg_sleep(0.001), pg_relation_size('t') from generate_series(1, 100000)"
     server.session(application_name="load").send(other)
     recording = pgtxprof.attach(*server.backends("load", 65), *WINDOWS)
-    await_fact(recording, "windows", 24)
+    await_fact(recording, "windows", 40)
     report = recording.stop().report
     count, calls = report["transactions"]["count"], report["syscalls"]
 

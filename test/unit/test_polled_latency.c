@@ -80,7 +80,7 @@ static void no_start_is_earlier_than_the_poll_before(void **state G_GNUC_UNUSED)
     expect(&polls, 1, 1, 4);
 }
 
-static uint64_t median_if_timed(uint64_t timed_of_100)
+static uint64_t median_if_timed(uint64_t timed_of_100, uint64_t known)
 {
     g_autoptr(Period) period = period_new(true), timed = period_new(true);
     struct tally *clients = &period_rest(period, ENTRY_CLIENTS, NULL)->tally;
@@ -89,7 +89,7 @@ static uint64_t median_if_timed(uint64_t timed_of_100)
     clients->counts[COUNT_TRANSACTIONS] = 100;
     histogram_add(&clients->latency, 10, 100);
     polled->counts[COUNT_TRANSACTIONS] = timed_of_100;
-    histogram_add(&polled->latency, 20, timed_of_100);
+    histogram_add(&polled->latency, 20, known);
     polled_latency_apply(period, timed);
     assert_int_equal(clients->latency.count, 100);
     return histogram_percentile(&clients->latency, 0.5);
@@ -97,8 +97,9 @@ static uint64_t median_if_timed(uint64_t timed_of_100)
 
 static void the_windows_latencies_stand_unless_most_were_timed(void **state G_GNUC_UNUSED)
 {
-    assert_int_equal(median_if_timed(50), 10);
-    assert_int_equal(median_if_timed(80), 20);
+    assert_int_equal(median_if_timed(50, 100), 10);
+    assert_int_equal(median_if_timed(80, 80), 10);
+    assert_int_equal(median_if_timed(80, 95), 20);
 }
 
 int main(void)

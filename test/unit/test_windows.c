@@ -167,6 +167,13 @@ static void a_late_window_stands_for_the_time_before_it(void **state G_GNUC_UNUS
     assert_int_equal(complete(estimator, server, 1, 3), 75 + 3);
     assert_int_equal(complete(estimator, server, 2, 3), 0);
     window_estimator_free(estimator);
+
+    estimator = window_estimator_new(ORIGIN_NS + 3 * S);
+    assert_int_equal(complete(estimator, server, 3, 5000), 0);
+    assert_int_equal(complete(estimator, server, 4, 0), 0);
+    add_window(estimator, server, ORIGIN_NS + 5050 * MS, 0);
+    assert_int_equal(complete(estimator, server, 5, 3), 3 * 1050 / 50);
+    window_estimator_free(estimator);
 }
 
 static void rare_transactions_are_scaled_by_time(void **state G_GNUC_UNUSED)
