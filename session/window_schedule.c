@@ -48,6 +48,7 @@ void window_schedule_set_load(struct window_schedule *schedule, double per_secon
     double wanted_ns =
         per_second < RARE_TRANSACTIONS ? 0 : NS_PER_S * fmax(4 * busy_backends, 2.5) / per_second;
 
+    wanted_ns *= schedule->has_churn ? 2 : 1; /* only whole lives divide their time */
     schedule->length_ns = (uint64_t)fmin(fmax(wanted_ns, MIN_WINDOW_NS), MAX_WINDOW_NS);
     schedule->cores = fmax(fmin(busy_backends, cores), 1);
 }

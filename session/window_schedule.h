@@ -13,6 +13,7 @@ struct window_schedule {
     uint64_t start_ns, attached_ns;
     uint64_t settle_ns, length_ns, due_ns; /* of the next */
     double cost_rate; /* the CPU time that the last one cost, for each nanosecond of it */
+    bool has_churn;   /* most transactions are those of brief backends */
     double cores;     /* over which that cost is spread */
 };
 

@@ -289,6 +289,8 @@ void windows_complete(struct windows *windows, struct period *period, double cor
     transactions = (double)period_count_clients(period, COUNT_TRANSACTIONS);
     PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
         busy_ns += (double)tally_busy_ns(&clients->tally);
+    windows->schedule.has_churn =
+        2 * (double)period->counts[PERIOD_BRIEF_TRANSACTIONS] > transactions;
     window_schedule_set_load(&windows->schedule, transactions * NS_PER_S / length_ns,
                              busy_ns / length_ns, cores);
 }
