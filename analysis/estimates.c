@@ -3,8 +3,10 @@
 #include <math.h>
 
 #include "analysis/measures.h"
+#include "base/statistics.h"
 
 #define Z_95 1.96
+#define NOTABLE_LATENCY_ERROR 0.05
 
 bool is_estimated(const struct recording *recording)
 {
@@ -65,6 +67,32 @@ double count_error(const struct recording *recording)
                : NAN;
 }
 
+/* An interval with no window of its own repeats the last, and so is no new sample. */
+double latency_error(const struct recording *recording)
+{
+    g_autofree double *logs = g_new(double, recording->intervals->len);
+    size_t count = 0, changes = 0;
+    double samples;
+
+    if (!is_estimated(recording))
+        return 0;
+    for (guint i = 0; i < recording->intervals->len; i++) {
+        uint64_t median_ns =
+            histogram_percentile(&SCOPE_AT(recording->intervals, i)->tally.latency, 0.5);
+
+        if (!median_ns)
+            continue;
+        logs[count] = log((double)median_ns);
+        changes += !count || fabs(logs[count] - logs[count - 1]) > 0;
+        count++;
+    }
+    samples = fmax((double)changes, fmin((double)recording->facts.windows, (double)count));
+    if (samples < 2)
+        return NAN;
+    return polled_share(&recording->facts) * student_t_quantile(0.975, samples - 1) *
+           sqrt(variance_of(logs, count) / samples);
+}
+
 char *describe_estimates(const struct recording *recording)
 {
     const struct run_facts *facts = &recording->facts;
@@ -90,6 +118,8 @@ char *describe_estimates(const struct recording *recording)
                                PERCENT(count_error(recording)));
     else
         g_string_append(text, "; no transaction ended in a window, so counts of calls are rough");
+    if (latency_error(recording) > NOTABLE_LATENCY_ERROR)
+        g_string_append_printf(text, "; p50 is within %s", PERCENT(latency_error(recording)));
     if (facts->brief_transactions > 0)
         g_string_append_printf(text,
                                ". %s transaction%s of brief connections, and their WAL, come "

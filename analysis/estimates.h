@@ -21,5 +21,8 @@ double largest_share_error(const struct recording *recording);
  */
 double count_error(const struct recording *recording);
 
+/* The same for the median latency, from its spread over the intervals. NaN if they are too few. */
+double latency_error(const struct recording *recording);
+
 /* A paragraph for the head of a report; NULL if nothing is estimated. Caller frees. */
 char *describe_estimates(const struct recording *recording);

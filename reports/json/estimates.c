@@ -13,14 +13,15 @@ void json_add_estimates(json_t *report, const struct recording *recording)
         return;
     }
     json_object_set_new(report, "estimates",
-                        json_pack("{so so so so so so so}", "polls",
+                        json_pack("{so so so so so so so so}", "polls",
                                   json_known(facts->state_samples), "windows",
                                   json_known(facts->windows), "traced_transactions",
                                   json_known(facts->traced_transactions), "brief_transactions",
                                   json_known(facts->brief_transactions), "uncounted_processes",
                                   json_known(facts->uncounted_processes), "share_error",
                                   json_figure(largest_share_error(recording)), "count_error",
-                                  json_figure(count_error(recording))));
+                                  json_figure(count_error(recording)), "latency_error",
+                                  json_figure(latency_error(recording))));
     for (enum row row = 0; row < ROW_COUNT; row++)
         if (json_object_get(budget, row_name(row)))
             json_object_set_new(json_object_get(budget, row_name(row)), "share_error",

@@ -1,4 +1,5 @@
 /* Windows keep within their allowance, and scale to the polled totals. */
+#include "analysis/estimates.h"
 #include "profile/tally_scale.h"
 #include "profile/window_estimator.h"
 #include "session/window_schedule.h"
@@ -241,6 +242,30 @@ static void polls_quicken_only_where_that_times_the_transactions(void **state G_
     assert_int_equal(pause_for_chain(900, 50 * MS, true), 30 * MS);
 }
 
+/* 40 intervals, whose medians are 1 ms and 2 ms in turn, each repeated for as many intervals. */
+static double error_of_medians(int repeats, int64_t windows)
+{
+    struct recording *recording = recording_new();
+    double error;
+
+    recording->facts.polled_ns = recording->facts.duration_ns = 40 * S;
+    recording->facts.windows = windows;
+    for (int i = 0; i < 40; i++)
+        histogram_add(&recording_add_scope(recording, i + 1, "interval")->tally.latency,
+                      MS << (i / repeats % 2), 100);
+    error = latency_error(recording);
+    recording_free(recording);
+    return error;
+}
+
+static void the_medians_error_counts_a_reused_window_once(void **state G_GNUC_UNUSED)
+{
+    assert_near(error_of_medians(1, 60), 2.02 * 0.351 / sqrt(40), 0.02);
+    assert_near(error_of_medians(4, 10), 2.26 * 0.351 / sqrt(10), 0.02);
+    assert_true(error_of_medians(40, 10) < 1e-9);
+    assert_true(isnan(error_of_medians(40, 1)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -250,6 +275,7 @@ int main(void)
         cmocka_unit_test(counts_follow_the_exact_transactions),
         cmocka_unit_test(flushes_follow_the_writes_unless_those_may_be_of_data),
         cmocka_unit_test(only_a_fast_load_with_windows_is_polled_seldom),
+        cmocka_unit_test(the_medians_error_counts_a_reused_window_once),
         cmocka_unit_test(polls_quicken_only_where_that_times_the_transactions),
         cmocka_unit_test(a_late_window_stands_for_the_time_before_it),
         cmocka_unit_test(rare_transactions_are_scaled_by_time),
