@@ -70,9 +70,9 @@ double count_error(const struct recording *recording)
 /* An interval with no window of its own repeats the last, and so is no new sample. */
 double latency_error(const struct recording *recording)
 {
-    g_autofree double *logs = g_new(double, recording->intervals->len);
-    size_t count = 0, changes = 0;
-    double samples;
+    g_autoptr(GArray) logs = g_array_new(false, false, sizeof(double));
+    uint64_t last_ns = 0;
+    double changes = 0, samples;
 
     if (!is_estimated(recording))
         return 0;
@@ -82,15 +82,15 @@ double latency_error(const struct recording *recording)
 
         if (!median_ns)
             continue;
-        logs[count] = log((double)median_ns);
-        changes += !count || fabs(logs[count] - logs[count - 1]) > 0;
-        count++;
+        g_array_append_vals(logs, &(double){log((double)median_ns)}, 1);
+        changes += median_ns != last_ns;
+        last_ns = median_ns;
     }
-    samples = fmax((double)changes, fmin((double)recording->facts.windows, (double)count));
+    samples = fmax(changes, fmin((double)recording->facts.windows, logs->len));
     if (samples < 2)
         return NAN;
     return polled_share(&recording->facts) * student_t_quantile(0.975, samples - 1) *
-           sqrt(variance_of(logs, count) / samples);
+           sqrt(variance_of((const void *)logs->data, logs->len) / samples);
 }
 
 char *describe_estimates(const struct recording *recording)
