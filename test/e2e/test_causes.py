@@ -13,6 +13,14 @@ SECONDS = 2
 SPIN = [sys.executable, "-c", "while True: pass"]
 
 
+def assert_one_client(recording):
+    """pgbench first opens a connection that runs nothing, and that one may be slow to exit."""
+    backends = recording.report["by_backend"]
+    assert recording.report["backends_seen"] == len(backends) <= 2
+    assert {each["application"] for each in backends} == {"pgbench"}
+    assert sum(each["transactions"]["count"] > 0 for each in backends) == 1
+
+
 def found(recording):
     verdict = recording.report["verdict"]
     return verdict["busy"], verdict["cause"]
@@ -131,7 +139,8 @@ def test_work_that_asynchronous_commit_only_moved_stays_visible(lab, profiler):
     assert flushes["backends"] == 0 and flushes["wal_writer"] >= 5
     writer = next(each for each in recording.report["helpers"] if each["type"] == "walwriter")
     assert writer["budget"]["wal_sync"]["total_us"] >= 5000 * flushes["wal_writer"]
-    assert recording.share("wal_sync") == 0 and recording.report["backends"] == 1
+    assert recording.share("wal_sync") == 0
+    assert_one_client(recording)
     assert "no_flushes" in recording.warnings
 
 
@@ -157,7 +166,7 @@ def test_what_the_workers_did(lab, profiler):
     load = server.pgbench("select count(*) from t where pg_sleep(0.3) is null;", transactions=5)
     recording = profiler.run(server, load.argv)
     assert found(recording) == ("workers", "sleep"), recording.stdout
-    assert recording.report["backends"] == 1
+    assert_one_client(recording)
 
 
 @pytest.mark.parallel
