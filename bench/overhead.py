@@ -5,7 +5,8 @@ set against the windows without it on either side, so that drifts of the machine
 
 A cheap watcher is paused and resumed several times a second, which resolves half a point. Its cost
 comes in rare bursts, so that is a mean. It makes up for work that fell due while it was
-paused, so the figure is an upper bound. The others have to be started anew, and get a median.
+paused, so the figure is an upper bound, and comes with the factor by which that raises its CPU
+time. The others have to be started anew, and get a median.
 """
 
 import argparse
@@ -16,12 +17,15 @@ import statistics
 import subprocess
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Callable, Optional
 
 from throughput import Meter, describe, detach
 
 from harness import INSERT, SELECT, Lab, helper_program, process_status
 from harness.server import tls_settings
+
+PAUSE_S = 0.04
 
 # A stall of the machine is cut to this. A traced window's cost within one measurement is less.
 MAX_SWING = 0.1
@@ -109,7 +113,7 @@ class Bench:
             child.signal(signal.SIGCONT if on else signal.SIGSTOP)
 
         time.sleep(3 * self.load.settle_s)
-        return self.alternate(switch, 0.04, limit_s)
+        return self.alternate(switch, PAUSE_S, limit_s)
 
     def start_and_end(self, start: Callable[[], Any], limit_s: float) -> str:
         lost, deadline = [], time.monotonic() + limit_s
@@ -128,10 +132,32 @@ def stated(recording: Any) -> str:
     return f"; says {recording.report['throughput_lost'] or 0:.1%}"
 
 
+def catching_up(bench: Bench, child: Any, limit_s: float) -> str:
+    """How much more CPU it takes between pauses than when it is left alone."""
+
+    def cpu_s() -> float:
+        tasks = Path(f"/proc/{child.pid}/task").glob("*/schedstat")
+        return sum(int(each.read_text().split()[0]) for each in tasks) / 1e9
+
+    def rate(pause_s: float) -> float:
+        start_cpu_s, on_s, deadline = cpu_s(), 0.0, time.monotonic() + 2
+        while (start := time.monotonic()) < deadline:
+            time.sleep(2 * PAUSE_S)
+            on_s += time.monotonic() - start
+            if pause_s:
+                child.signal(signal.SIGSTOP)
+                time.sleep(pause_s)
+                child.signal(signal.SIGCONT)
+        return (cpu_s() - start_cpu_s) / on_s
+
+    pairs = [(rate(PAUSE_S), rate(0)) for _ in range(math.ceil(limit_s / 4))]
+    return f", at {sum(each for each, _ in pairs) / sum(each for _, each in pairs):.2f}x its CPU"
+
+
 def polled(bench: Bench, limit_s: float, *options: str) -> str:
     recording = bench.attach(*options)
     lost = bench.pause_and_resume(recording.child, limit_s)
-    return lost + stated(recording.stop())
+    return lost + catching_up(bench, recording.child, limit_s / 4) + stated(recording.stop())
 
 
 def traced(bench: Bench, limit_s: float, engine: str) -> str:
