@@ -67,7 +67,7 @@ double count_error(const struct recording *recording)
                : NAN;
 }
 
-/* An interval with no window of its own repeats the last, and so is no new sample. */
+/* An interval that only repeats the last window is no new sample. */
 double latency_error(const struct recording *recording)
 {
     g_autoptr(GArray) logs = g_array_new(false, false, sizeof(double));

@@ -10,6 +10,7 @@
 #define PG_SEND_BUFFER_BYTES 8192   /* PQ_SEND_BUFFER_SIZE */
 #define PG_ENCODING_OFFSET 8        /* of the number in a pg_enc2name, after its name */
 #define PG_ACTIVITY_START_OFFSET 32 /* of st_activity_start_timestamp in a PgBackendStatus */
+#define PG_STATE_START_OFFSET 40    /* of st_state_start_timestamp, likewise */
 #define PG_NORMAL_PROCESSING 2      /* ProcessingMode, once start-up is over */
 
 /* The top byte of a wait event, which is the same in every version. */

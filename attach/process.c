@@ -104,15 +104,18 @@ static guint64 number_after(const char *text, const char *label)
     return at ? g_ascii_strtoull(at + strlen(label), NULL, 10) : 0;
 }
 
-bool process_read_io(pid_t pid, struct process_io *out)
+int process_open_io(pid_t pid)
 {
     g_autofree char *path = proc_path(pid, "io");
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    char text[256];
-    ssize_t length = fd >= 0 ? read(fd, text, sizeof text - 1) : 0;
 
-    if (fd >= 0)
-        close(fd);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool process_reread_io(int fd, struct process_io *out)
+{
+    char text[256];
+    ssize_t length = pread(fd, text, sizeof text - 1, 0);
+
     if (length <= 0)
         return false;
     text[length] = '\0';
@@ -120,6 +123,16 @@ bool process_read_io(pid_t pid, struct process_io *out)
                                number_after(text, "\nread_bytes:"),
                                number_after(text, "\nwrite_bytes:")};
     return true;
+}
+
+bool process_read_io(pid_t pid, struct process_io *out)
+{
+    int fd = process_open_io(pid);
+    bool is_read = fd >= 0 && process_reread_io(fd, out);
+
+    if (fd >= 0)
+        close(fd);
+    return is_read;
 }
 
 guint64 process_run_ns(pid_t pid)

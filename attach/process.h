@@ -51,6 +51,10 @@ struct process_io {
 
 bool process_read_io(pid_t pid, struct process_io *out);
 
+/* As for its stat. */
+int process_open_io(pid_t pid);
+bool process_reread_io(int fd, struct process_io *out);
+
 #define PROCESS_IS_GONE G_MAXUINT64
 
 /* Its CPU time as of its last tick or switch. This is the cheapest way to see that it has run. */

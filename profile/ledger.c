@@ -189,6 +189,17 @@ void ledger_poll(struct ledger *ledger, const struct poll_event *poll)
         bound_memory(ledger);
 }
 
+void ledger_sampled_latency(struct ledger *ledger, pid_t pid, uint64_t ns, uint64_t transactions)
+{
+    const struct account *account = find_account(ledger, pid);
+    struct period *sampled = ledger->aggregates->provisional->sampled;
+
+    if (account && account->backend)
+        histogram_add(
+            &period_rest(sampled, ENTRY_CLIENTS, account->backend->identity)->tally.latency, ns,
+            transactions);
+}
+
 static struct brief_backends *brief_of(struct ledger *ledger, unsigned server)
 {
     while (ledger->brief->len <= server)

@@ -53,6 +53,9 @@ bool ledger_knows_file(struct ledger *ledger, const struct event *call);
 /* Takes an EVENT_POLL, or the EVENT_EXIT of a polled process. */
 void ledger_poll(struct ledger *ledger, const struct poll_event *poll);
 
+/* Only beside windows: see profile/crowd_latency.h. It stands for so many `transactions`. */
+void ledger_sampled_latency(struct ledger *ledger, pid_t pid, uint64_t ns, uint64_t transactions);
+
 /* Takes an EVENT_BRIEF_POLL, with NULL facts unless it is selected, or an EVENT_BRIEF_TOTALS. */
 void ledger_brief(struct ledger *ledger, const struct poll_event *poll,
                   const struct process_facts *facts);

@@ -73,6 +73,7 @@ void period_free(struct period *period)
         g_hash_table_destroy(period->entries[type]);
     histogram_clear(&period->commits_per_flush);
     histogram_clear(&period->flush_ns);
+    histogram_clear(&period->pauses);
     tally_clear(&period->server);
     g_hash_table_destroy(period->settings);
     g_hash_table_destroy(period->names);

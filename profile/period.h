@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "attach/machine.h"
+#include "profile/queueing.h"
 #include "profile/subjects.h"
 #include "profile/tally.h"
 
@@ -124,8 +125,9 @@ struct period {
     unsigned most_serving;
     unsigned unlisted_backends; /* idle ones, alive at its end, with no entry; not stored */
     /* A window's, which are not stored either. */
-    uint64_t idle_queue_ns; /* that backends have queued in calls to their clients */
-    uint64_t other_writes;  /* by backends: see profile/write_counts.h */
+    struct queueing queueing;
+    uint64_t other_writes;   /* by backends: see profile/write_counts.h */
+    struct histogram pauses; /* from the end of a transaction to its backend's next work */
     struct machine_load load;
     struct histogram commits_per_flush, flush_ns;
     /* Its storage and its evidence. Without identities, those are in the entry of all clients. */

@@ -29,6 +29,7 @@ struct polled_process {
     struct sighting state;  /* at the last poll that was not torn */
     uint64_t unsettled_since_ns, unsettled_ns;
     uint64_t dormant_ns;         /* idle up to the last poll, and not yet charged */
+    uint64_t first_wait_ns;      /* for its first query, charged to this period as idle */
     struct sighting client_wait; /* the latest */
     struct running_model running;
     struct sleep_model asleep, napping; /* the second, between two polls with short sleeps */
@@ -323,11 +324,21 @@ static void add_time(struct polled_process *process, const struct poll_event *po
     }
 }
 
-/* As in process_ledger.c, a longer wait is that of a pool's spare connection. */
-static bool awaits_first_query(const struct poll_event *poll)
+/* Only its end shows whether that wait is part of connecting. Call before the state is updated. */
+static void follow_first_wait(struct polled_process *process, const struct poll_event *poll)
 {
-    return poll->event.process_flags & PROCESS_BORN && poll->activity && !*poll->activity &&
-           poll->event.exit.time_ns < poll->event.since_ns + NS_PER_S;
+    struct sighting *state = &process->state;
+    uint64_t waited_ns = process->first_wait_ns;
+
+    process->first_wait_ns = 0;
+    if (poll->has_moved || poll->event.type == EVENT_EXIT) {
+        account_reclassify_as_connect(&process->account, state->detail, waited_ns);
+        return;
+    }
+    if (state->row == ROW_CONNECT && state->detail && !poll->event.state.flags)
+        state->row = ROW_IDLE;
+    if (state->row == ROW_IDLE && process->account.backend && awaits_first_query(poll))
+        process->first_wait_ns = waited_ns + poll->weight_ns;
 }
 
 /* Its counters are taken from here on, or from where tracing left them. */
@@ -349,7 +360,7 @@ static bool is_dormant(const struct polled_process *process, const struct poll_e
 
     return !poll->has_moved && poll->event.type == EVENT_POLL && process->state.row == ROW_IDLE &&
            account->backend && account->aggregates->serving > MOST_LISTED_BACKENDS &&
-           account->generation != account->aggregates->generation;
+           account->generation != account->aggregates->generation && !awaits_first_query(poll);
 }
 
 static void wake(struct polled_process *process)
@@ -396,6 +407,7 @@ void polled_process_event(struct polled_process *process, const struct poll_even
         return;
     }
     wake(process);
+    follow_first_wait(process, poll);
     if (poll->has_moved && poll->event.type == EVENT_POLL &&
         sighting_of(account->aggregates, &process->facts, &process->descriptors, poll, &sighting)) {
         if (awaits_first_query(poll) && sighting.row == ROW_IDLE)
@@ -406,9 +418,6 @@ void polled_process_event(struct polled_process *process, const struct poll_even
                 (struct sighting){.row = sighting.row, .detail = sighting.detail};
         is_sample = !poll->is_probe;
     }
-    if (process->state.row == ROW_CONNECT && process->state.detail && !awaits_first_query(poll) &&
-        !poll->event.state.flags)
-        process->state.row = ROW_IDLE;
     if (!process->is_seen)
         start(process, poll);
     add_counters(process, poll);
@@ -442,6 +451,7 @@ void polled_process_sample(struct polled_process *process, const struct sample *
 
 void polled_process_close_period(struct polled_process *process)
 {
+    process->first_wait_ns = 0;
     if (process->dormant_ns) {
         close_dormant_period(process);
         return;

@@ -283,6 +283,17 @@ static enum row examine_call(struct process_ledger *process, struct call_facts *
     return row_of_call(process, call);
 }
 
+static void note_queueing(struct queueing *queueing, const struct event *call,
+                          const struct span *span)
+{
+    bool is_idle = span->row == ROW_IDLE || span->row == ROW_CLIENT || span->row == ROW_NETWORK;
+
+    queueing->idle_ns += is_idle ? span->queue_ns : 0;
+    if (span->blocked_ns)
+        wakes_add(is_idle ? &queueing->idle_wakes : &queueing->active_wakes,
+                  call->enter.time_ns > call->since_ns, span->queue_ns);
+}
+
 /* Charges a call, or as much of it as has passed. */
 static void charge_call(struct process_ledger *process, const struct call_facts *call, enum row row)
 {
@@ -304,9 +315,8 @@ static void charge_call(struct process_ledger *process, const struct call_facts 
     else if (row == ROW_OTHER)
         span.detail = call_name(event->nr);
     account_charge(&process->account, &span);
-    if (span.queue_ns && process->account.backend &&
-        (row == ROW_IDLE || row == ROW_CLIENT || row == ROW_NETWORK))
-        process->account.aggregates->period->idle_queue_ns += span.queue_ns;
+    if (in_window(process) && process->account.backend && event->type == EVENT_CALL)
+        note_queueing(&process->account.aggregates->period->queueing, event, &span);
     if (row == ROW_IDLE && call->wait && call->wait->for_client) {
         struct client_wait *wait = &process->client_wait;
 

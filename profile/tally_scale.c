@@ -108,6 +108,6 @@ void period_add_scaled(struct period *into, const struct period *from, struct sc
         }
     }
     histogram_add_scaled(&into->flush_ns, &from->flush_ns, scale);
-    into->idle_queue_ns += scaled(scale, from->idle_queue_ns);
+    histogram_add_scaled(&into->pauses, &from->pauses, scale);
     into->other_writes += scaled(scale, from->other_writes);
 }

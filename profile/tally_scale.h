@@ -26,5 +26,6 @@ enum tally_part {
 void entry_add_scaled(struct period *period, const struct period_entry *entry, struct scale scale,
                       unsigned parts, unsigned counters);
 
-/* Of all that a window has, but the commits of each flush. Its slowest are listed once. */
+/* Of all that a window has, but its queueing and the commits of each flush. Its slowest are listed
+ * once. */
 void period_add_scaled(struct period *into, const struct period *from, struct scale scale);

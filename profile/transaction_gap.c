@@ -172,6 +172,8 @@ static void place_the_rest(struct transactions *self, struct sharing *sharing, u
         each->aborted = true;
         if (aborted)
             transactions_post(self, aborted);
+        if (self->account->aggregates->is_window)
+            histogram_add(&self->account->aggregates->period->pauses, 0, whole - 1);
         self->account->in_transaction = self->prepared = false;
         self->executions = 0;
         self->ended = true;

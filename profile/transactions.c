@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/counter.h"
 #include "profile/transaction_steps.h"
 #include "tracer/client_io.h"
 
@@ -84,11 +85,20 @@ static void settle(struct transactions *self)
     self->ended = false;
 }
 
+static void end_pause(struct transactions *self, uint64_t time_ns)
+{
+    if (self->paused_ns)
+        histogram_add(&self->account->aggregates->period->pauses, rise(self->paused_ns, time_ns),
+                      1);
+    self->paused_ns = 0;
+}
+
 void transactions_begin(struct transactions *self, uint64_t time_ns)
 {
     struct account *account = self->account;
 
     settle(self);
+    end_pause(self, time_ns);
     account->in_transaction = true;
     account->payer = account->blamed = account->answered = NULL;
     memset(account->latency_row_ns, 0, sizeof account->latency_row_ns);
@@ -132,6 +142,7 @@ void transactions_end(struct transactions *self, uint64_t time_ns)
         post_client_transaction(self, time_ns);
     self->account->in_transaction = self->position.in_block = self->prepared = false;
     self->executions = 0;
+    self->paused_ns = self->account->aggregates->is_window ? time_ns : 0;
 }
 
 void sequence_add(struct sequence *sequence, struct statement *statement)
@@ -268,6 +279,7 @@ void transactions_signal(struct transactions *self)
 
 void transactions_receive(struct transactions *self, const struct event *recv)
 {
+    end_pause(self, recv->exit.time_ns);
     account_count(self->account, COUNT_ROUND_TRIPS, self->answered);
     self->answered = false;
     self->has_work = true;

@@ -26,6 +26,7 @@ struct transactions {
 
     /* The transaction that is open, or that has ended and has yet to send its reply. */
     bool ended;
+    uint64_t paused_ns; /* when it ended; zero once there is other work, and outside a window */
     struct block_position position;
     bool prepared;
     uint64_t executions;

@@ -1,6 +1,7 @@
 #include "profile/window_estimator.h"
 
 #include "base/clock.h"
+#include "profile/crowd_latency.h"
 #include "profile/period_fold.h"
 #include "profile/polled_latency.h"
 #include "profile/tally_scale.h"
@@ -26,6 +27,7 @@ struct window_estimator {
     uint64_t owed;         /* transactions of earlier periods, which had no window to go by */
     bool were_rare;        /* in the last period */
     struct write_counts writes;
+    struct crowd_latency latency;
 };
 
 struct window_estimator *window_estimator_new(uint64_t start_ns)
@@ -40,12 +42,14 @@ void window_estimator_free(struct window_estimator *estimator)
         return;
     period_free(estimator->fresh);
     period_free(estimator->latest);
+    crowd_latency_clear(&estimator->latency);
     g_free(estimator);
 }
 
 void window_estimator_add(struct window_estimator *estimator, struct period *window)
 {
     write_counts_add_window(&estimator->writes, window);
+    crowd_latency_add_window(&estimator->latency, window);
     if (estimator->fresh) {
         period_merge(estimator->fresh, window);
         period_free(window);
@@ -158,6 +162,11 @@ bool window_estimator_has_model(const struct window_estimator *estimator)
            (estimator->fresh && period_count_clients(estimator->fresh, COUNT_TRANSACTIONS));
 }
 
+uint64_t window_estimator_reach_ns(const struct window_estimator *estimator)
+{
+    return estimator->latency.reach_ns;
+}
+
 void window_estimator_complete(struct window_estimator *estimator, struct period *period,
                                const struct provisional *provisional)
 {
@@ -188,6 +197,7 @@ void window_estimator_complete(struct window_estimator *estimator, struct period
     }
     estimator->were_rare = are_rare;
     bound_aborts(period);
+    crowd_latency_complete(&estimator->latency, period, provisional->sampled, estimator->latest);
     polled_latency_apply(period, provisional->timed);
     write_counts_correct(&estimator->writes, period);
     window_rows_add_sleeps(period, provisional->short_sleeps, estimator->latest);

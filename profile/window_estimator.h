@@ -24,6 +24,9 @@ void window_estimator_add(struct window_estimator *estimator, struct period *win
 /* Whether there is a window to go by: one with a transaction, or any where those are rare. */
 bool window_estimator_has_model(const struct window_estimator *estimator);
 
+/* How far back samples may look for a crowd's transactions: see profile/crowd_latency.h. */
+uint64_t window_estimator_reach_ns(const struct window_estimator *estimator);
+
 /* Adds the estimates, and what is provisional, to a period that has just been closed. */
 void window_estimator_complete(struct window_estimator *estimator, struct period *period,
                                const struct provisional *provisional);

@@ -1,6 +1,9 @@
 #include "profile/window_rows.h"
 
+#include "base/counter.h"
 #include "profile/sighting.h"
+
+#define MOST_SLOWING 1.25 /* of a traced backend's start-up; a greater difference is chance */
 
 enum stratum {
     ON_CPU,
@@ -11,6 +14,7 @@ enum stratum {
 /* How an identity's time in one stratum is to be divided. */
 struct division {
     struct tally model;
+    unsigned backends;       /* in it */
     double per_ns;           /* the multiple of the model for each nanosecond of an entry's */
     double scale[ROW_COUNT]; /* the multiple of each traced statement's row */
     bool keeps_statements;   /* as they were polled, since the traced ones are mostly others' */
@@ -98,8 +102,39 @@ static uint64_t in_statements_ns(const struct tally *tally)
     return tally_busy_ns(tally) - tally->row_ns[ROW_CONNECT] - tally->row_ns[ROW_CPU_QUEUE];
 }
 
-static GHashTable *plan(const struct period *polled, const struct period *traced,
-                        enum stratum stratum, double most)
+/* Keeps all of its time asleep, and that share of the rest. */
+static void shorten_row(struct tally *tally, enum row row, double kept)
+{
+    uint64_t whole_ns = tally->row_ns[row];
+
+    tally->row_ns[row] -= (uint64_t)((double)rise(tally->blocked_ns[row], whole_ns) * (1 - kept));
+    ITEMS_FOREACH (wait, tally, ITEM_WAIT)
+        if (wait->group == row && whole_ns)
+            wait->ns = (uint64_t)((double)wait->ns * (double)tally->row_ns[row] / (double)whole_ns);
+}
+
+/*
+ * Tracing slows a start-up's many calls, but lengthens no sleep. So where the traced lives are
+ * longer than the mean of the `brief` ones, the difference comes out of their running and queueing.
+ */
+static void undo_slowing(struct division *division, const struct period_entry *brief,
+                         double polled_ns)
+{
+    struct tally *model = &division->model;
+    double mean_ns = ((double)tally_total_ns(&brief->tally) + polled_ns) /
+                     (double)MAX(brief->metrics[METRIC_ENDED], 1);
+    double asleep_ns = 0, kept;
+
+    for (enum row row = 0; row < ROW_COUNT; row++)
+        asleep_ns += (double)model->blocked_ns[row];
+    kept = (mean_ns * division->backends - asleep_ns) /
+           MAX((double)tally_total_ns(model) - asleep_ns, 1);
+    for (enum row row = 0; row < ROW_COUNT; row++)
+        shorten_row(model, row, CLAMP(kept, 1 / MOST_SLOWING, 1));
+}
+
+static GHashTable *plan(struct period *period, const struct period *polled,
+                        const struct period *traced, enum stratum stratum, double most)
 {
     GHashTable *divisions = g_hash_table_new_full(NULL, NULL, NULL, free_division);
 
@@ -113,6 +148,7 @@ static GHashTable *plan(const struct period *polled, const struct period *traced
             g_hash_table_insert(divisions, GSIZE_TO_POINTER(backend->key.identity_id),
                                 division = g_new0(struct division, 1));
         add_rows(&division->model, &backend->tally, stratum, 1);
+        division->backends++;
     }
     PERIOD_FOREACH (clients, traced, ENTRY_CLIENTS) {
         struct division *division = division_of(divisions, clients);
@@ -121,6 +157,9 @@ static GHashTable *plan(const struct period *polled, const struct period *traced
         if (!division)
             continue;
         ns = (double)amount_ns(period_clients(polled, clients->key.identity_id), stratum);
+        if (stratum == WHOLE_LIFE)
+            undo_slowing(division, period_rest(period, ENTRY_BACKEND, clients->subject.identity),
+                         ns);
         factor = MIN(ns / (double)stratum_ns(&division->model, stratum), most);
         division->per_ns = factor / MAX(ns, 1);
         division->keeps_statements =
@@ -149,7 +188,7 @@ static void add_divided(struct period *period, const struct period *polled,
                         const struct period *traced, enum stratum stratum)
 {
     g_autoptr(GHashTable) divisions =
-        traced ? plan(polled, traced, stratum, G_MAXDOUBLE) : g_hash_table_new(NULL, NULL);
+        traced ? plan(period, polled, traced, stratum, G_MAXDOUBLE) : g_hash_table_new(NULL, NULL);
 
     for (enum entry_type type = ENTRY_CLIENTS; type <= ENTRY_STATEMENT; type++) {
         PERIOD_FOREACH (entry, polled, type) {
@@ -180,7 +219,7 @@ void window_rows_add_lives(struct period *period, const struct period *fleeting,
 
 void window_rows_divide_cpu(struct period *period, const struct period *traced, double most)
 {
-    g_autoptr(GHashTable) divisions = plan(period, traced, ON_CPU, most);
+    g_autoptr(GHashTable) divisions = plan(period, period, traced, ON_CPU, most);
 
     for (enum entry_type type = ENTRY_CLIENTS; type <= ENTRY_STATEMENT; type++) {
         PERIOD_FOREACH (entry, period, type) {

@@ -170,6 +170,21 @@ uint64_t session_pause_ns(const struct session *session)
     return session->interval_due_ns > now_ns ? MIN(session->interval_due_ns - now_ns, step_ns) : 0;
 }
 
+/* The last sample shares its waking with the next step. */
+void session_sleep(struct session *session, uint64_t pause_ns)
+{
+    uint64_t reach_ns =
+        session->windowed && session->origin_ns ? windows_reach_ns(session->windows) : 0;
+    unsigned samples = reach_ns ? end_sampler_count(session->end_sampler, pause_ns) : 0;
+    struct timespec part = {.tv_nsec = (long)(pause_ns / MAX(samples, 1))};
+
+    while (nanosleep(&part, NULL) == 0 && samples) {
+        end_sampler_run(session->end_sampler, reach_ns);
+        if (!--samples)
+            break;
+    }
+}
+
 bool session_trace_now(struct session *session, uint64_t length_ns)
 {
     return session->windowed && windows_request(session->windows, length_ns);

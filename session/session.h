@@ -84,6 +84,9 @@ bool session_step(struct session *session, GError **error);
 /* How long to wait before the next step: SESSION_STEP_NS, or less near the end of an interval. */
 uint64_t session_pause_ns(const struct session *session);
 
+/* Waits for under a second, or until a signal. Meanwhile it samples the latency of a crowd. */
+void session_sleep(struct session *session, uint64_t pause_ns);
+
 /* Opens one window of that length at once, outside the allowance. False if it has no windows. */
 bool session_trace_now(struct session *session, uint64_t length_ns);
 

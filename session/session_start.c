@@ -157,6 +157,7 @@ static bool start_process_filter(struct session *session, GError **error)
     filter.listener.joined_background = options->calls_only ? NULL : on_joined_background;
     session->facts.watches_helpers = with_helpers;
     session->filter = process_filter_new(&filter, session->engine, session->ledger, error);
+    session->end_sampler = end_sampler_new(session->servers, session->filter, session->ledger);
     return session->filter != NULL;
 }
 
@@ -228,6 +229,7 @@ void session_detach(struct session *session)
     g_clear_pointer(&session->activity, activity_monitor_free);
     g_clear_pointer(&session->windows, windows_free);
     g_clear_pointer(&session->supervisor, supervisor_free);
+    g_clear_pointer(&session->end_sampler, end_sampler_free);
     g_clear_pointer(&session->filter, process_filter_free);
     g_clear_pointer(&session->engine, engine_free);
     g_clear_pointer(&session->windowed, engine_free);

@@ -3,6 +3,7 @@
 
 #include "session/activity_monitor.h"
 #include "session/background_monitor.h"
+#include "session/end_sampler.h"
 #include "session/engine_watchdog.h"
 #include "session/environment.h"
 #include "session/live_names.h"
@@ -39,6 +40,7 @@ struct session {
     struct server_monitor *monitor;
     struct engine_watchdog watchdog;
     struct lock_sampler lock_sampler;
+    struct end_sampler *end_sampler;
     struct run_facts facts;
     uint64_t counted[PERIOD_COUNT_COUNT]; /* the part of the facts that is in closed periods */
     uint64_t origin_ns, interval_start_ns, interval_due_ns, rescan_due_ns, cpu_at_start_ns;

@@ -57,7 +57,7 @@ static struct recording *watch(struct session *session, uint64_t limit_ns, stop_
             draw_ns = elapsed_ns + REDRAW_NS;
             drawn |= progress_draw(session, elapsed_ns);
         }
-        nanosleep(&(struct timespec){.tv_nsec = (long)pause_ns}, NULL);
+        session_sleep(session, pause_ns);
         ok = session_step(session, error);
     }
     if (drawn)

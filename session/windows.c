@@ -18,7 +18,7 @@
 /* A process in the open window. */
 struct traced {
     struct ledger *ledger; /* NULL until it is admitted */
-    bool is_whole_life;    /* it was born in the window, and has exited */
+    uint64_t life_ns;      /* zero unless it was born in the window, and has exited */
     GPtrArray *buffered;   /* its events, until it is identified; then NULL */
 };
 
@@ -38,7 +38,7 @@ struct windows {
     /* Of the open window. */
     struct ledger *ledger; /* NULL for none */
     GHashTable *traced;    /* by PID */
-    uint64_t asked_ns, events, panel_events, own_cpu_ns;
+    uint64_t asked_ns, fleeting_ns, events, panel_events, own_cpu_ns;
     bool is_requested;
 };
 
@@ -90,7 +90,8 @@ static void record(struct traced *traced, const struct event *event)
         !ledger_knows_file(traced->ledger, event))
         ledger_read_file(traced->ledger, event->pid, (int)event->args[0]);
     ledger_event(traced->ledger, event);
-    traced->is_whole_life |= event->process_flags & PROCESS_BORN && event->type == EVENT_EXIT;
+    if (event->process_flags & PROCESS_BORN && event->type == EVENT_EXIT)
+        traced->life_ns = event->exit.time_ns - event->since_ns;
 }
 
 static void identify(struct windows *windows, struct traced *traced, const struct event *event)
@@ -132,13 +133,22 @@ static void on_event(void *context, const struct event *event)
         g_ptr_array_add(traced->buffered, g_memdup2(event, sizeof *event + event->payload_bytes));
 }
 
+/* Where most connections are brief, the windows are made long enough to hold several in a row. */
+static uint64_t longest_fleeting_ns(const struct window_schedule *schedule)
+{
+    return schedule->has_churn ? CLAMP(schedule->length_ns / 2, FLEETING_NS, BRIEF_NS)
+                               : FLEETING_NS;
+}
+
 static void open_window(struct windows *windows, struct engine *poller)
 {
-    struct window_request request = {.settle_ns = windows->schedule.settle_ns,
-                                     .length_ns =
-                                         windows->requested_ns ?: windows->schedule.length_ns,
-                                     .follows_forks = poll_engine_prepare_window(poller)};
+    uint64_t fleeting_ns = longest_fleeting_ns(&windows->schedule);
+    struct window_request request = {
+        .settle_ns = windows->schedule.settle_ns,
+        .length_ns = windows->requested_ns ?: windows->schedule.length_ns,
+        .follows_forks = poll_engine_prepare_window(poller, fleeting_ns)};
 
+    windows->fleeting_ns = fleeting_ns;
     windows->is_requested = windows->requested_ns > 0;
     if (!windows->is_requested)
         window_panel_draw(windows->panel, windows->calls);
@@ -149,15 +159,28 @@ static void open_window(struct windows *windows, struct engine *poller)
     supervisor_open_window(windows->supervisor, &request);
 }
 
+static void add_queueing(struct windows *windows, const struct period *traced, double weight)
+{
+    const struct queueing *queueing = &traced->queueing;
+    double unseen_idle_ns = wakes_unseen_queue_ns(&queueing->idle_wakes);
+
+    windows->idle_queue_ns += weight * ((double)queueing->idle_ns + unseen_idle_ns);
+    windows->queue_ns += weight * (unseen_idle_ns + wakes_unseen_queue_ns(&queueing->active_wakes));
+    PERIOD_FOREACH (clients, traced, ENTRY_CLIENTS)
+        windows->queue_ns += weight * (double)clients->tally.row_ns[ROW_CPU_QUEUE];
+}
+
 /* Polls come more readily when the run queue is short, so windows divide its time better. */
-static void note_queueing(struct windows *windows, const struct period *period)
+static void note_queueing(struct windows *windows, const struct period *period,
+                          const struct period *panel)
 {
     const double recency = 0.8;
 
     windows->queue_ns *= recency;
-    PERIOD_FOREACH (clients, period, ENTRY_CLIENTS)
-        windows->queue_ns += (double)clients->tally.row_ns[ROW_CPU_QUEUE];
-    windows->idle_queue_ns = recency * windows->idle_queue_ns + (double)period->idle_queue_ns;
+    windows->idle_queue_ns *= recency;
+    add_queueing(windows, period, 1);
+    if (panel)
+        add_queueing(windows, panel, window_panel_weight(windows->panel));
     if (windows->queue_ns > NS_PER_MS)
         windows->polled->active_share_of_queue = 1 - windows->idle_queue_ns / windows->queue_ns;
 }
@@ -173,14 +196,15 @@ static uint64_t running_ns(const struct period *period)
     return ns;
 }
 
-/* In a window, only these count as having ended. */
+/* In a window, only fleeting backends that it held whole count as having ended. */
 static void mark_whole_lives(const struct windows *windows, struct period *period)
 {
     PERIOD_FOREACH (backend, period, ENTRY_BACKEND) {
         const struct traced *traced =
             g_hash_table_lookup(windows->traced, GINT_TO_POINTER(backend->subject.pid));
 
-        backend->metrics[METRIC_ENDED] = traced && traced->is_whole_life;
+        backend->metrics[METRIC_ENDED] =
+            traced && traced->life_ns && traced->life_ns < windows->fleeting_ns;
     }
 }
 
@@ -207,10 +231,10 @@ static uint64_t close_window(struct windows *windows, const struct window *windo
     period->counts[PERIOD_TRACED_TRANSACTIONS] =
         period_count_clients(period, COUNT_TRANSACTIONS) +
         (panel ? period_count_clients(panel, COUNT_TRANSACTIONS) : 0);
+    note_queueing(windows, period, panel);
     if (panel || (is_usable && !windows->is_requested))
         window_panel_complete(windows->panel, period, panel);
     windows->schedule.settle_ns = window_panel_has_crowd(windows->panel) ? CROWD_SETTLES_NS : 0;
-    note_queueing(windows, period);
     if (is_usable)
         window_estimator_add(windows->estimator, g_steal_pointer(&period));
     windows->polled->provisional->has_model = window_estimator_has_model(windows->estimator);
@@ -275,6 +299,11 @@ bool windows_request(struct windows *windows, uint64_t length_ns)
 bool windows_need_a_step(const struct windows *windows)
 {
     return windows->ledger || (windows->supervisor && windows->requested_ns);
+}
+
+uint64_t windows_reach_ns(const struct windows *windows)
+{
+    return windows->supervisor ? window_estimator_reach_ns(windows->estimator) : 0;
 }
 
 void windows_complete(struct windows *windows, struct period *period, double cores)

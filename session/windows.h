@@ -27,6 +27,9 @@ bool windows_request(struct windows *windows, uint64_t length_ns);
 /* Whether one is open, or has been requested. */
 bool windows_need_a_step(const struct windows *windows);
 
+/* How far back to sample the ends of transactions. Zero unless there is a crowd that allows it. */
+uint64_t windows_reach_ns(const struct windows *windows);
+
 /* Adds the estimates to a period that has just been closed, and adapts the windows to its load. */
 void windows_complete(struct windows *windows, struct period *period, double cores);
 

@@ -76,9 +76,10 @@ void poll_engine_probe(struct engine *engine, pid_t pid, event_handler *handler,
 
 /*
  * Call just before a window opens. Tells the tracer of the processes that are too new to be
- * watched, and returns whether more are likely to come.
+ * watched, and returns whether more are likely to come. From now on, those that live for under
+ * `fleeting_ns` are fleeting.
  */
-bool poll_engine_prepare_window(struct engine *engine);
+bool poll_engine_prepare_window(struct engine *engine, uint64_t fleeting_ns);
 
 static inline void engine_free(struct engine *engine)
 {

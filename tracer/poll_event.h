@@ -14,11 +14,16 @@
 #include <sys/syscall.h>
 
 #include "attach/layout.h"
+#include "base/clock.h"
 #include "tracer/event.h"
 
 #define UNKNOWN_CALL SYS_restart_syscall
 #define UNKNOWN_WRITE_CALLS UINT64_MAX
 #define UNKNOWN_ACTIVE_NS UINT64_MAX
+
+/* A backend that lives for under the first is brief. Under the second it is always fleeting too. */
+#define BRIEF_NS (100 * NS_PER_MS)
+#define FLEETING_NS (25 * NS_PER_MS)
 
 struct brief_totals {
     uint64_t connections, transactions;
@@ -49,13 +54,20 @@ struct poll_event {
     bool has_moved;             /* it has run since the last event, or is ready to */
     bool is_probe;              /* it was asked for, and so is no random sample */
     bool earns_share;           /* of the brief totals: the first poll that caught a backend */
-    bool is_fleeting;           /* that brief process lived for less than the shortest window */
+    bool is_fleeting;           /* that brief process is of those whose time the windows divide */
     uint64_t weight_ns;         /* the time that it stands for */
     struct crowd_reading crowd;
     const struct pg_identity *identity; /* of a brief process; NULL while it is starting */
     struct brief_totals brief;
     const struct event *tuples; /* an EVENT_TUPLES, for a statement that has run long; or NULL */
 };
+
+/* As in profile/process_ledger.c, a wait of over a second is that of a pool's spare connection. */
+static inline bool awaits_first_query(const struct poll_event *poll)
+{
+    return poll->event.process_flags & PROCESS_BORN && poll->activity && !*poll->activity &&
+           poll->event.exit.time_ns < poll->event.since_ns + NS_PER_S;
+}
 
 static inline const struct poll_event *as_poll_event(const struct event *event)
 {

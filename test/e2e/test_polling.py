@@ -13,6 +13,7 @@ import pytest
 from harness import HASHING, HOT_ROW, INSERT, SELECT, descendants, process_status, wait_until
 from harness.builds import EVERY_MAJOR
 from harness.machine import SERVER_USER, require_ptrace_without_root
+from harness.psql import Psql
 from harness.server import tls_settings
 
 MODES = {"poll": ["--engine", "poll"], "windows": ["--overhead", "1%"]}
@@ -359,6 +360,44 @@ def test_a_panel_stands_for_a_crowd_and_for_no_one_else(lab, slow_server, pgtxpr
     stats = recording.statement("select pg_sleep")["syscalls"]["newfstatat"]["calls"]
     naps = recording.statement("select pg_sleep")["syscalls"]["epoll_wait"]["calls"]
     assert 0 < naps < 1.5 * 1000 * report["duration_s"] and stats > 0
+
+
+@pytest.mark.parametrize("build", EVERY_MAJOR)
+@pytest.mark.full_unless(build="debian")
+def test_a_crowds_latency_is_followed_between_windows(lab, pgtxprof, build):
+    """A window comes every few seconds. Each transaction's time is in the middle of its block."""
+    server = lab.server(build=build)
+    server.sql("create table nap as select 0.04 as seconds")
+    script = "begin;\nselect pg_sleep(seconds) from nap;\ncommit;\n\\sleep 20 ms"
+    server.pgbench(script, clients=64, application_name="load").start()
+    recording = pgtxprof.attach(*server.backends("load", 64), "--overhead", "0.6%")
+    await_fact(recording, "traced_transactions", 100)
+    recording.await_intervals(1)
+    server.sql("update nap set seconds = 0.01")
+    recording.await_intervals(4)
+    intervals = recording.stop().report["intervals"]
+    medians = [each["transactions"]["latency_us"]["p50"] for each in intervals[:-1]]
+
+    assert max(filter(None, medians)) > 39_000
+    assert 9_800 < min(medians[-3:]) < 30_000
+
+
+def test_polls_take_a_short_wait_for_the_first_query_as_connecting(lab, server, pgtxprof, mode):
+    """One of over a second is idle, and a stall of the machine can make the first that long."""
+    recording = pgtxprof.attach("--app", "load", "--interval", "1m", *mode, server=server)
+    waits_s = []
+    for count, seconds in enumerate([0.6, 1.5], 1):
+        start = time.monotonic()
+        psql = lab.start(server.psql_argv(application_name="load"))
+        listed = "select count(*) from pg_stat_activity where application_name = 'load'"
+        wait_until(lambda: int(server.sql(listed)) == count, "the connection")
+        time.sleep(seconds)
+        Psql(psql)
+        waits_s.append(time.monotonic() - start)
+    connect_s = recording.stop().seconds("connect")
+
+    assert connect_s < waits_s[0] + 0.5
+    assert connect_s > 0.45 or waits_s[0] > 0.9
 
 
 def test_windows_divide_the_time_of_fleeting_backends(lab, server, pgtxprof):

@@ -2,9 +2,11 @@
 #include "analysis/estimates.h"
 #include "profile/tally_scale.h"
 #include "profile/window_estimator.h"
+#include "profile/window_rows.h"
 #include "session/window_schedule.h"
 #include "test/unit/mock_backend.h"
 #include "tracer/poll/cadence.h"
+#include "tracer/poll/last_work.h"
 
 #define S NS_PER_S
 #define STEP_NS (10 * MS)
@@ -266,6 +268,74 @@ static void the_medians_error_counts_a_reused_window_once(void **state G_GNUC_UN
     assert_true(isnan(error_of_medians(40, 1)));
 }
 
+/* A window traced one life, of a flush of 2 ms and a start-up. The polls found 100 of 8 ms. */
+static double flush_of_fleeting_backends(uint64_t traced_start_up_ns)
+{
+    g_autoptr(Period) period = period_new(true);
+    g_autoptr(Period) fleeting = period_new(true);
+    g_autoptr(Period) traced = period_new(true);
+    struct identity *identity = identity_new("d", "u", "a");
+
+    for (enum entry_type type = ENTRY_CLIENTS; type <= ENTRY_BACKEND; type += ENTRY_BACKEND) {
+        struct tally *life = &period_rest(traced, type, identity)->tally;
+
+        life->row_ns[ROW_WAL_SYNC] = life->blocked_ns[ROW_WAL_SYNC] = 2 * MS;
+        life->row_ns[ROW_CONNECT] = traced_start_up_ns;
+        period_rest(fleeting, type, identity)->tally.row_ns[ROW_CONNECT] = 800 * MS;
+    }
+    period_rest(traced, ENTRY_BACKEND, identity)->metrics[METRIC_ENDED] = 1;
+    period_rest(period, ENTRY_BACKEND, identity)->metrics[METRIC_ENDED] = 100;
+    window_rows_add_lives(period, fleeting, traced);
+    identity_unref(identity);
+    assert_near((double)tally_total_ns(clients_in(period)), 800 * MS, 1e-6);
+    return (double)clients_in(period)->row_ns[ROW_WAL_SYNC];
+}
+
+static void a_slow_traced_start_up_does_not_shorten_the_flush(void **state G_GNUC_UNUSED)
+{
+    assert_near(flush_of_fleeting_backends(6 * MS), 200 * MS, 1e-6);
+    assert_near(flush_of_fleeting_backends(7 * MS), 200 * MS, 1e-6);
+    assert_near(flush_of_fleeting_backends(3 * MS), 320 * MS, 1e-6);
+}
+
+static void a_sleep_that_the_window_cut_is_a_wake_of_its_own_kind(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    g_autoptr(Period) window = NULL;
+    struct mock *backend = &server->backend;
+
+    server->aggregates->is_window = true;
+    mock_wait(backend, "Client:ClientRead", 3 * MS);
+    mock_queries(backend, "insert a");
+    for (int i = 0; i < 10; i++) {
+        mock_enter(backend, "epoll_pwait", 3, "Client:ClientRead");
+        mock_stall(backend, MS, 0);
+        mock_leave(backend, 3 * MS);
+    }
+    window = mock_close_period(server, ORIGIN_NS + S);
+
+    assert_int_equal(window->queueing.idle_ns, 10 * MS);
+    assert_int_equal(window->queueing.idle_wakes.unseen, 1);
+    assert_int_equal(window->queueing.active_wakes.unseen, 0);
+    assert_near(wakes_unseen_queue_ns(&window->queueing.idle_wakes), MS, 0.1);
+    assert_true(wakes_unseen_queue_ns(&(struct wakes){1, 300, MS}) < 1);
+}
+
+static void only_a_crowds_last_running_time_is_extrapolated(void **state G_GNUC_UNUSED)
+{
+    struct poll_event last = {.event = {.exit.queue_ns = 4 * S, .state.next_xact_id = 1010},
+                              .run_ns = S};
+
+    extrapolate_schedule(&last, 10, 1110, S);
+    assert_int_equal(last.run_ns, S);
+    last.crowd.weight_ns = MS;
+    extrapolate_schedule(&last, 10, 1110, S);
+    assert_near(last.run_ns, 1.1 * S, 1e-6);
+    assert_near(last.event.exit.queue_ns, 4.4 * S, 1e-6);
+    extrapolate_schedule(&last, 10, 9000, S);
+    assert_near(last.run_ns + last.event.exit.queue_ns, 6.5 * S, 1e-6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -279,6 +349,9 @@ int main(void)
         cmocka_unit_test(polls_quicken_only_where_that_times_the_transactions),
         cmocka_unit_test(a_late_window_stands_for_the_time_before_it),
         cmocka_unit_test(rare_transactions_are_scaled_by_time),
+        cmocka_unit_test(a_slow_traced_start_up_does_not_shorten_the_flush),
+        cmocka_unit_test(a_sleep_that_the_window_cut_is_a_wake_of_its_own_kind),
+        cmocka_unit_test(only_a_crowds_last_running_time_is_extrapolated),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -68,6 +68,11 @@ bool cadence_is_dormant(const struct cadence *cadence, uint64_t now_ns)
     return MAX(cadence->stirred_ns, cadence->churn_ns) + DORMANT_AFTER_NS < now_ns;
 }
 
+bool cadence_is_fast(const struct cadence *cadence, uint64_t now_ns)
+{
+    return cadence->fast_ns > now_ns - RECENT_NS;
+}
+
 uint64_t cadence_mean_pause_ns(const struct cadence *cadence, uint64_t now_ns, bool reads_all,
                                bool has_windows)
 {
@@ -79,7 +84,7 @@ uint64_t cadence_mean_pause_ns(const struct cadence *cadence, uint64_t now_ns, b
         return SHORT_PAUSE_NS;
     if (has_windows && cadence->can_time && cadence->slow_ns > recent_ns)
         return SHORT_PAUSE_NS;
-    if (!has_windows || cadence->fast_ns <= recent_ns)
+    if (!has_windows || !cadence_is_fast(cadence, now_ns))
         return LONG_PAUSE_NS;
     if (!reads_all || cadence->cpus > MOST_CPUS_FOR_GROWTH || cadence->stuck_ns > recent_ns)
         return WINDOWED_PAUSE_NS;

@@ -39,6 +39,7 @@ void cadence_note(struct cadence *cadence, const struct poll_event *poll, struct
                   unsigned active);
 
 bool cadence_is_dormant(const struct cadence *cadence, uint64_t now_ns);
+bool cadence_is_fast(const struct cadence *cadence, uint64_t now_ns);
 
 /* `reads_all` says that one poll reads every active process. */
 uint64_t cadence_mean_pause_ns(const struct cadence *cadence, uint64_t now_ns, bool reads_all,

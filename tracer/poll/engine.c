@@ -16,7 +16,9 @@
 #include "tracer/poll/newcomers.h"
 
 #define READS_PER_POLL 6
-#define CHECKS_PER_READ 8 /* of processes that have not run, which cost that much less */
+#define READS_OF_A_CROWD 4 /* a fast one, with windows; at any moment its members are alike */
+#define CHECKS_PER_READ 8  /* of processes that have not run, which cost that much less */
+#define NEW_CHECKS_PER_POLL 256
 #define IDLE_CHECKS_PER_POLL 4
 
 /* A process that has slept this long outside a transaction leaves the active ones. */
@@ -32,6 +34,7 @@ struct polled_server {
 
 enum standing {
     STANDING_ACTIVE,
+    STANDING_NEW, /* it awaits its first query */
     STANDING_IDLE,
     STANDING_UNWATCHED, /* only its WAL is read, to tell that from brief backends' */
     STANDING_COUNT,
@@ -81,7 +84,7 @@ static void set_standing(struct poll_engine *self, struct process *process, enum
     g_queue_unlink(&self->queues[process->standing], &process->link);
     g_queue_push_tail_link(&self->queues[standing], &process->link);
     process->standing = standing;
-    if (standing != STANDING_ACTIVE)
+    if (standing >= STANDING_IDLE)
         subject_release(&process->subject);
 }
 
@@ -160,6 +163,8 @@ static void on_final_count(void *context, pid_t pid, uint32_t next_xact_id)
         state->wal = extrapolate_wal(state, process->first_xact_id, next_xact_id,
                                      slot_ledger_unexplained_wal(server_of(self, process)->slots));
         note_wal(self, process, state->wal);
+        extrapolate_schedule(&process->subject.last, process->first_xact_id, next_xact_id,
+                             clock_now_ns());
         state->next_xact_id = next_xact_id;
     }
     end_process(self, process);
@@ -187,7 +192,9 @@ static void read_writes(struct process *process)
     struct process_io io;
 
     subject->writes_read_ns = subject->moved_ns;
-    if (!process_read_io(subject->last.event.pid, &io))
+    if (subject->io_fd < 0)
+        subject->io_fd = process_open_io(subject->last.event.pid);
+    if (!process_reread_io(subject->io_fd, &io))
         return;
     subject->last.write_calls = io.write_calls;
     if (subject->layout->work.writes_each_page)
@@ -204,6 +211,20 @@ static void put_first(struct poll_engine *self, struct process *process)
         return;
     g_queue_unlink(&self->queues[STANDING_ACTIVE], &process->link);
     g_queue_push_head_link(&self->queues[STANDING_ACTIVE], &process->link);
+}
+
+static enum standing standing_of(const struct process *process)
+{
+    const struct subject *subject = &process->subject;
+    const struct poll_event *last = &subject->last;
+
+    if (last->event.state.flags & STATE_IN_TRANSACTION)
+        return STANDING_ACTIVE;
+    if (subject->is_asleep && WAIT_CLASS(last->event.state.wait_event) == WAIT_CLASS_CLIENT &&
+        awaits_first_query(last) && last->event.state.next_xact_id == process->first_xact_id)
+        return STANDING_NEW;
+    return subject->moved_ns + IDLE_AFTER_NS > last->event.exit.time_ns ? STANDING_ACTIVE
+                                                                        : STANDING_IDLE;
 }
 
 static enum reading poll_process(struct poll_engine *self, struct process *process, bool is_probe)
@@ -225,11 +246,7 @@ static enum reading poll_process(struct poll_engine *self, struct process *proce
     if (self->tracer && (self->is_sweeping || !subject->writes_read_ns) &&
         subject->moved_ns > subject->writes_read_ns)
         read_writes(process);
-    set_standing(self, process,
-                 last->event.state.flags & STATE_IN_TRANSACTION ||
-                         subject->moved_ns + IDLE_AFTER_NS > last->event.exit.time_ns
-                     ? STANDING_ACTIVE
-                     : STANDING_IDLE);
+    set_standing(self, process, standing_of(process));
     cadence_note(&self->cadence, last,
                  (struct headway){last->event.context_switches - switches_before,
                                   last->event.state.next_xact_id - xact_id_before,
@@ -459,6 +476,7 @@ static void poll_everything(struct poll_engine *self, enum poll_depth depth)
     size_t idle = self->queues[STANDING_IDLE].length;
 
     poll_queue(self, STANDING_ACTIVE, SIZE_MAX);
+    poll_queue(self, STANDING_NEW, SIZE_MAX);
     poll_idle(self, idle, depth != POLL_ALL);
     for (guint left = unwatched->length; left > 0; left--)
         read_unwatched_wal(self, unwatched->head->data, false);
@@ -468,7 +486,7 @@ static void poll_everything(struct poll_engine *self, enum poll_depth depth)
     }
 }
 
-static void start_crowd_poll(struct poll_engine *self)
+static void start_crowd_poll(struct poll_engine *self, unsigned reads)
 {
     const GQueue *active = &self->queues[STANDING_ACTIVE];
     unsigned members = 0;
@@ -479,13 +497,17 @@ static void start_crowd_poll(struct poll_engine *self)
     for (unsigned i = 0; i < self->crowd.followed_count; i++)
         put_first(self, find_process(self, self->crowd.followed[i]));
     self->crowd = crowd_poll_new(self->polled_ns, self->pause_ns, members, active->length,
-                                 self->is_sweeping ? active->length : READS_PER_POLL);
+                                 self->is_sweeping ? active->length : reads);
 }
 
 static bool poll_poll(struct engine *engine, enum poll_depth depth, event_handler *handler,
                       void *context, GError **error G_GNUC_UNUSED)
 {
     struct poll_engine *self = (void *)engine;
+    unsigned reads = self->tracer && self->crowd.reading.weight_ns &&
+                             cadence_is_fast(&self->cadence, clock_now_ns())
+                         ? READS_OF_A_CROWD
+                         : READS_PER_POLL;
 
     self->handler = handler;
     self->context = context;
@@ -503,12 +525,13 @@ static bool poll_poll(struct engine *engine, enum poll_depth depth, event_handle
             newcomers_poll(server->newcomers, depth == POLL_ALL);
     }
     self->is_sweeping = depth != POLL_FINISHED;
-    start_crowd_poll(self);
+    start_crowd_poll(self, reads);
     if (self->is_sweeping) {
         poll_everything(self, depth);
         return true;
     }
-    poll_queue(self, STANDING_ACTIVE, (size_t)READS_PER_POLL * CHECKS_PER_READ);
+    poll_queue(self, STANDING_ACTIVE, (size_t)reads * CHECKS_PER_READ);
+    poll_queue(self, STANDING_NEW, NEW_CHECKS_PER_POLL);
     poll_queue(self, STANDING_IDLE, IDLE_CHECKS_PER_POLL);
     return true;
 }
@@ -592,7 +615,7 @@ void poll_engine_probe(struct engine *engine, pid_t pid, event_handler *handler,
         poll_process(self, process, true);
 }
 
-bool poll_engine_prepare_window(struct engine *engine)
+bool poll_engine_prepare_window(struct engine *engine, uint64_t fleeting_ns)
 {
     struct poll_engine *self = (void *)engine;
     GArray *pids = self->lent;
@@ -604,8 +627,10 @@ bool poll_engine_prepare_window(struct engine *engine)
     for (int server = 0; server < self->server_count; server++) {
         guint first = pids->len;
 
-        if (self->servers[server].newcomers)
-            newcomers_list(self->servers[server].newcomers, pids);
+        if (!self->servers[server].newcomers)
+            continue;
+        newcomers_set_fleeting(self->servers[server].newcomers, fleeting_ns);
+        newcomers_list(self->servers[server].newcomers, pids);
         for (guint i = first; i < pids->len; i++)
             self->tracer->ops->watch(self->tracer, server, g_array_index(pids, pid_t, i), NULL);
     }

@@ -14,6 +14,20 @@ struct wal_usage extrapolate_wal(const struct backend_state *last, uint32_t firs
                               (uint64_t)((double)last->wal.bytes * growth)};
 }
 
+void extrapolate_schedule(struct poll_event *last, uint32_t first_xact_id, uint32_t final_xact_id,
+                          uint64_t now_ns)
+{
+    uint32_t last_xact_id = last->event.state.next_xact_id;
+    double growth = fmin((final_xact_id - last_xact_id) / fmax(last_xact_id - first_xact_id, 1),
+                         (double)(now_ns - last->event.exit.time_ns) /
+                             fmax((double)(last->run_ns + last->event.exit.queue_ns), 1));
+
+    if (!last->crowd.weight_ns)
+        return;
+    last->run_ns += (uint64_t)((double)last->run_ns * growth);
+    last->event.exit.queue_ns += (uint64_t)((double)last->event.exit.queue_ns * growth);
+}
+
 uint64_t extrapolate_writes(const struct poll_event *poll, struct writes_reading first,
                             struct writes_reading last)
 {

@@ -7,8 +7,6 @@
 #include "base/kernel_release.h"
 #include "tracer/poll/forks.h"
 
-#define LASTING_NS (100 * NS_PER_MS)
-#define FLEETING_NS (25 * NS_PER_MS) /* until a poll finds it gone */
 #define READS_PER_POLL 2
 
 /* Finding a backend's client is slow, so the answer is reused for others of the same identity. */
@@ -35,7 +33,7 @@ struct newcomers {
     struct forks *forks;
     GArray *pids;   /* scratch space */
     GPtrArray *all; /* of struct newcomer */
-    uint64_t found_ns, polled_ns;
+    uint64_t found_ns, polled_ns, fleeting_ns;
     unsigned peak, exits;
     struct {
         struct pg_identity identity;
@@ -73,7 +71,8 @@ struct newcomers *newcomers_new(const struct server *server, int index, struct s
                                g_array_new(false, false, sizeof(pid_t)),
                                g_ptr_array_new_with_free_func(free_newcomer),
                                .found_ns = clock_now_ns(),
-                               .polled_ns = clock_now_ns()};
+                               .polled_ns = clock_now_ns(),
+                               .fleeting_ns = FLEETING_NS};
     return self;
 }
 
@@ -194,7 +193,8 @@ static void report_brief(struct newcomers *self, const struct newcomer *newcomer
 
         sighting->poll.event.type = EVENT_BRIEF_POLL;
         sighting->poll.earns_share = i == 0 && has_slot;
-        sighting->poll.is_fleeting = subject->watch.event.since_ns + FLEETING_NS > self->polled_ns;
+        sighting->poll.is_fleeting =
+            subject->watch.event.since_ns + self->fleeting_ns > self->polled_ns;
         sighting->poll.event.process_flags = subject->watch.event.process_flags;
         sighting->poll.activity = sighting->activity;
         sighting->poll.identity = newcomer->is_identified ? &subject->identity : NULL;
@@ -231,7 +231,7 @@ static void report_lasting(struct newcomers *self, struct newcomer *newcomer)
 
 static bool has_lasted(struct newcomer *newcomer, bool is_last)
 {
-    return (is_last || newcomer->subject.watch.event.since_ns + LASTING_NS < clock_now_ns()) &&
+    return (is_last || newcomer->subject.watch.event.since_ns + BRIEF_NS < clock_now_ns()) &&
            subject_identify(&newcomer->subject);
 }
 
@@ -259,6 +259,11 @@ void newcomers_poll(struct newcomers *self, bool is_last)
     first = alive ? g_random_int() % alive : 0;
     for (guint i = 0; i < reads; i++)
         sight(self, self->all->pdata[(first + i) % alive], elapsed_ns * alive / reads);
+}
+
+void newcomers_set_fleeting(struct newcomers *self, uint64_t ns)
+{
+    self->fleeting_ns = ns;
 }
 
 void newcomers_list(const struct newcomers *self, GArray *pids)

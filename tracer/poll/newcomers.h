@@ -31,6 +31,9 @@ bool newcomers_find(struct newcomers *newcomers);
 /* Polls a few of them. With `is_last`, every one that has started up is taken to have lasted. */
 void newcomers_poll(struct newcomers *newcomers, bool is_last);
 
+/* One that a poll finds gone this soon after its birth is fleeting. */
+void newcomers_set_fleeting(struct newcomers *newcomers, uint64_t ns);
+
 /* Appends their PIDs. */
 void newcomers_list(const struct newcomers *newcomers, GArray *pids);
 

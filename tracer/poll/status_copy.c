@@ -4,7 +4,7 @@
 
 #include "attach/backend.h"
 
-#define MIN_ENTRIES 64
+#define MIN_ENTRIES 12
 #define MAX_BYTES_PER_ENTRY 4096 /* an entry has about 400, and the array may have gaps */
 
 void status_copy_include(struct status_copy *copy, const struct status_mark *mark)
@@ -17,7 +17,7 @@ void status_copy_include(struct status_copy *copy, const struct status_mark *mar
 
 void status_copy_read(struct status_copy *copy, const struct server *server)
 {
-    size_t bytes = copy->last - copy->first + sizeof(guint32);
+    size_t bytes = copy->last - copy->first + server->layout.status_state_offset + sizeof(guint32);
 
     if (copy->entries < MIN_ENTRIES ||
         (copy->last - copy->first) / copy->entries > MAX_BYTES_PER_ENTRY)
@@ -27,11 +27,18 @@ void status_copy_read(struct status_copy *copy, const struct server *server)
         g_clear_pointer(&copy->bytes, g_free);
 }
 
+const char *status_copy_entry(const struct status_copy *copy, const struct status_mark *mark)
+{
+    return copy->bytes && mark->address >= copy->first && mark->address <= copy->last
+               ? copy->bytes + (mark->address - copy->first)
+               : NULL;
+}
+
 bool status_copy_is_unchanged(const struct status_copy *copy, const struct status_mark *mark)
 {
-    return copy->bytes && mark->address >= copy->first && mark->address <= copy->last &&
-           memcmp(copy->bytes + (mark->address - copy->first), &mark->changes,
-                  sizeof mark->changes) == 0;
+    const char *entry = status_copy_entry(copy, mark);
+
+    return entry && memcmp(entry, &mark->changes, sizeof mark->changes) == 0;
 }
 
 void status_copy_clear(struct status_copy *copy)

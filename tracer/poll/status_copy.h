@@ -1,5 +1,5 @@
 /*
- * A copy of the pg_stat_activity entries of many idle backends, made in one read. An entry counts
+ * A copy of the pg_stat_activity entries of many backends, made in one read. An entry counts
  * its changes, so the copy shows which of them have had no message, for less than a clock read
  * each.
  */
@@ -25,7 +25,10 @@ struct status_copy {
 void status_copy_include(struct status_copy *copy, const struct status_mark *mark);
 void status_copy_read(struct status_copy *copy, const struct server *server);
 
-/* False also where the copy cannot tell, as for too few entries to be worth it. */
+/* Up to its st_state. NULL if it was not copied, as for too few entries to be worth it. */
+const char *status_copy_entry(const struct status_copy *copy, const struct status_mark *mark);
+
+/* False also where the entry was not copied. */
 bool status_copy_is_unchanged(const struct status_copy *copy, const struct status_mark *mark);
 
 void status_copy_clear(struct status_copy *copy);

@@ -14,7 +14,8 @@ void subject_init(struct subject *subject, pid_t pid, int server, const struct p
     *subject = (struct subject){.watch = peek_new_watch(pid, server, ROLE_SERVER_PROCESS),
                                 .layout = layout,
                                 .stat_fd = -1,
-                                .schedule_fd = -1};
+                                .schedule_fd = -1,
+                                .io_fd = -1};
     subject->last.event = subject->watch.event;
     subject->last.write_calls = UNKNOWN_WRITE_CALLS;
     subject->last.active_ns = UNKNOWN_ACTIVE_NS;
@@ -26,7 +27,9 @@ void subject_release(struct subject *subject)
         close(subject->stat_fd);
     if (subject->schedule_fd >= 0)
         close(subject->schedule_fd);
-    subject->stat_fd = subject->schedule_fd = -1;
+    if (subject->io_fd >= 0)
+        close(subject->io_fd);
+    subject->stat_fd = subject->schedule_fd = subject->io_fd = -1;
     g_clear_pointer(&subject->activity, g_free);
     g_clear_pointer(&subject->tuples, g_free);
     subject->last.activity = NULL;

@@ -21,7 +21,7 @@ struct subject {
     struct status_mark status;
     struct active_count active;
     bool is_asleep; /* in the state that `last` has, until its CPU time changes */
-    int stat_fd, schedule_fd;
+    int stat_fd, schedule_fd, io_fd;
     uint64_t writes_read_ns, buffers_written;
     uint64_t moved_ns; /* when it was last found to have run */
     struct pg_identity identity;
