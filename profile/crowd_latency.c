@@ -89,12 +89,15 @@ static void mix(struct tally *tally, const struct histogram *sampled,
     uint64_t longest_ns = MAX(traced->max, LONGEST_PER_MEAN * mean_ns),
              count = tally->latency.count;
     double weight = SAMPLED_WEIGHT * (double)sampled->count * uses;
+    uint64_t slowest_ns = tally->latency.max;
     struct histogram bounded = {0};
 
     HISTOGRAM_FOREACH (bucket, sampled)
         histogram_add(&bounded, MIN(histogram_bucket_value(bucket), longest_ns),
                       histogram_bucket_count(sampled, bucket));
     fade(&tally->latency, (double)traced->count / ((double)traced->count + weight));
+    if (tally->latency.max < slowest_ns && tally->latency.count < count) /* it may be listed */
+        histogram_add(&tally->latency, slowest_ns, 1);
     histogram_add_scaled(&tally->latency, &bounded,
                          scale_by((double)(count - tally->latency.count) / (double)bounded.count));
     histogram_clear(&bounded);

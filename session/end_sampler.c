@@ -8,6 +8,7 @@
 
 #define CPU_SHARE 0.003
 #define LEAST_GAP_NS (30 * NS_PER_MS)
+#define MOST_COPIED_BYTES (4 << 20)
 #define MOST_READS 6 /* those that end together are much alike */
 
 struct end_sampler {
@@ -96,7 +97,7 @@ static GArray *find_ends(struct end_sampler *sampler, const struct server *serve
         g_array_append_val(ends, each);
     }
     from_ns = clock_now_ns() - reach_ns;
-    status_copy_read(&copy, server);
+    status_copy_read(&copy, server, MOST_COPIED_BYTES);
     for (guint i = ends->len; i-- > 0;) {
         struct candidate *each = &g_array_index(ends, struct candidate, i);
 

@@ -196,15 +196,15 @@ static uint64_t running_ns(const struct period *period)
     return ns;
 }
 
-/* In a window, only fleeting backends that it held whole count as having ended. */
-static void mark_whole_lives(const struct windows *windows, struct period *period)
+/* In a window, a backend counts as having ended only if it held all of a life so short. */
+static void mark_whole_lives(const struct windows *windows, struct period *period,
+                             uint64_t longest_ns)
 {
     PERIOD_FOREACH (backend, period, ENTRY_BACKEND) {
         const struct traced *traced =
             g_hash_table_lookup(windows->traced, GINT_TO_POINTER(backend->subject.pid));
 
-        backend->metrics[METRIC_ENDED] =
-            traced && traced->life_ns && traced->life_ns < windows->fleeting_ns;
+        backend->metrics[METRIC_ENDED] = traced && traced->life_ns && traced->life_ns < longest_ns;
     }
 }
 
@@ -223,8 +223,7 @@ static uint64_t close_window(struct windows *windows, const struct window *windo
     double skipped_calls =
         (double)windows->panel_events * (window_panel_weight(windows->panel) - 1);
 
-    mark_whole_lives(windows, period);
-    g_hash_table_remove_all(windows->traced);
+    mark_whole_lives(windows, period, UINT64_MAX); /* none of those can join a panel */
     period->counts[PERIOD_WINDOWS] = 1;
     period->counts[PERIOD_TRACED_NS] = window->end_ns - window->start_ns;
     period->counts[PERIOD_TRACED_CALLS] = windows->events;
@@ -234,6 +233,8 @@ static uint64_t close_window(struct windows *windows, const struct window *windo
     note_queueing(windows, period, panel);
     if (panel || (is_usable && !windows->is_requested))
         window_panel_complete(windows->panel, period, panel);
+    mark_whole_lives(windows, period, windows->fleeting_ns);
+    g_hash_table_remove_all(windows->traced);
     windows->schedule.settle_ns = window_panel_has_crowd(windows->panel) ? CROWD_SETTLES_NS : 0;
     if (is_usable)
         window_estimator_add(windows->estimator, g_steal_pointer(&period));

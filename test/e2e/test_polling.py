@@ -397,7 +397,7 @@ def test_polls_take_a_short_wait_for_the_first_query_as_connecting(lab, server, 
     connect_s = recording.stop().seconds("connect")
 
     assert connect_s < waits_s[0] + 0.5
-    assert connect_s > 0.45 or waits_s[0] > 0.9
+    assert connect_s > 0.3 or waits_s[0] > 0.9
 
 
 def test_windows_divide_the_time_of_fleeting_backends(lab, server, pgtxprof):

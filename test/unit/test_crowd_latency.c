@@ -93,6 +93,13 @@ static void a_sampled_transaction_counts_as_two_traced_ones(void **state G_GNUC_
     }
 }
 
+static void the_slowest_traced_transaction_is_kept(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(Period) period = mixed_with(MS, UINT64_C(1) << 40);
+
+    assert_int_equal(clients_in(period)->latency.max, 4 * MS);
+}
+
 static void a_sample_cannot_pass_for_a_stall(void **state G_GNUC_UNUSED)
 {
     g_autoptr(Period) period = mixed_with(900 * MS, 100);
@@ -133,6 +140,7 @@ int main(void)
         cmocka_unit_test(samples_miss_at_most_12_percent),
         cmocka_unit_test(few_slow_or_brief_backends_are_not_sampled),
         cmocka_unit_test(a_sampled_transaction_counts_as_two_traced_ones),
+        cmocka_unit_test(the_slowest_traced_transaction_is_kept),
         cmocka_unit_test(a_sample_cannot_pass_for_a_stall),
         cmocka_unit_test(clients_that_pause_less_than_the_rest_keep_their_windows),
     };

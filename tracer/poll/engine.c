@@ -21,6 +21,10 @@
 #define NEW_CHECKS_PER_POLL 256
 #define IDLE_CHECKS_PER_POLL 4
 
+/* Otherwise a copy of idle processes' statuses costs more than reading their clocks. */
+#define LEAST_COPIED 64
+#define MOST_BYTES_EACH 4096
+
 /* A process that has slept this long outside a transaction leaves the active ones. */
 #define IDLE_AFTER_NS (200 * NS_PER_MS)
 
@@ -462,8 +466,13 @@ static void poll_idle(struct poll_engine *self, size_t count, bool trusts_status
     for (const GList *link = idle->head; trusts_statuses && link; link = link->next)
         status_copy_include(&server_of(self, link->data)->idle_statuses,
                             &((struct process *)link->data)->subject.status);
-    for (int i = 0; i < self->server_count; i++)
-        status_copy_read(&self->servers[i].idle_statuses, self->servers[i].server);
+    for (int i = 0; i < self->server_count; i++) {
+        struct status_copy *copy = &self->servers[i].idle_statuses;
+
+        if (copy->entries >= LEAST_COPIED)
+            status_copy_read(copy, self->servers[i].server,
+                             (size_t)copy->entries * MOST_BYTES_EACH);
+    }
     for (; count > 0 && idle->head; count--)
         poll_process(self, idle->head->data, false);
     for (int i = 0; i < self->server_count; i++)

@@ -4,9 +4,6 @@
 
 #include "attach/backend.h"
 
-#define MIN_ENTRIES 12
-#define MAX_BYTES_PER_ENTRY 4096 /* an entry has about 400, and the array may have gaps */
-
 void status_copy_include(struct status_copy *copy, const struct status_mark *mark)
 {
     if (!mark->address)
@@ -15,12 +12,11 @@ void status_copy_include(struct status_copy *copy, const struct status_mark *mar
     copy->last = MAX(copy->last, mark->address);
 }
 
-void status_copy_read(struct status_copy *copy, const struct server *server)
+void status_copy_read(struct status_copy *copy, const struct server *server, size_t most_bytes)
 {
     size_t bytes = copy->last - copy->first + server->layout.status_state_offset + sizeof(guint32);
 
-    if (copy->entries < MIN_ENTRIES ||
-        (copy->last - copy->first) / copy->entries > MAX_BYTES_PER_ENTRY)
+    if (!copy->entries || bytes > most_bytes)
         return;
     copy->bytes = g_malloc(bytes);
     if (!backend_read(server->postmaster, copy->first, copy->bytes, bytes))

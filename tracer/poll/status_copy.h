@@ -21,11 +21,11 @@ struct status_copy {
     char *bytes;
 };
 
-/* Call for each entry, and then read. */
+/* Call for each entry, and then read. An entry has about 400 bytes, and there may be gaps. */
 void status_copy_include(struct status_copy *copy, const struct status_mark *mark);
-void status_copy_read(struct status_copy *copy, const struct server *server);
+void status_copy_read(struct status_copy *copy, const struct server *server, size_t most_bytes);
 
-/* Up to its st_state. NULL if it was not copied, as for too few entries to be worth it. */
+/* Up to its st_state. NULL if it was not copied. */
 const char *status_copy_entry(const struct status_copy *copy, const struct status_mark *mark);
 
 /* False also where the entry was not copied. */
