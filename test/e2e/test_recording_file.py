@@ -42,6 +42,12 @@ def insert(server, profiler, path, count, total):
     wait_until(lambda: count_in(profiler, path) == total, f"{total} recorded transactions")
 
 
+def is_checkpointed(path):
+    """The WAL's index counts its frames, and those that have been copied to the file."""
+    frames, copied = struct.unpack_from("=16xI76xI", Path(f"{path}-shm").read_bytes())
+    return copied == frames
+
+
 def kill(recording):
     recording.child.signal(signal.SIGKILL)
     recording.child.wait()
@@ -98,6 +104,7 @@ def test_a_reader_that_holds_a_transaction_open_costs_nothing(server, bpf, path)
 def test_a_killed_recording_opens_in_a_read_only_folder(lab, server, bpf, path, kept):
     recording = start(bpf, server, path)
     insert(server, bpf, path, 10, 10)
+    wait_until(lambda: is_checkpointed(path), "a checkpoint")  # counting may have held one back
     with open_transaction(path):
         # The reader holds checkpoints back, so these are in the WAL alone.
         insert(server, bpf, path, 90, 100)
