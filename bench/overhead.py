@@ -132,7 +132,7 @@ def stated(recording: Any) -> str:
     return f"; says {recording.report['throughput_lost'] or 0:.1%}"
 
 
-def catching_up(bench: Bench, child: Any, limit_s: float) -> str:
+def catching_up(child: Any, limit_s: float) -> str:
     """How much more CPU it takes between pauses than when it is left alone."""
 
     def cpu_s() -> float:
@@ -157,7 +157,7 @@ def catching_up(bench: Bench, child: Any, limit_s: float) -> str:
 def polled(bench: Bench, limit_s: float, *options: str) -> str:
     recording = bench.attach(*options)
     lost = bench.pause_and_resume(recording.child, limit_s)
-    return lost + catching_up(bench, recording.child, limit_s / 4) + stated(recording.stop())
+    return lost + catching_up(recording.child, limit_s / 4) + stated(recording.stop())
 
 
 def traced(bench: Bench, limit_s: float, engine: str) -> str:

@@ -8,12 +8,7 @@
 #include "profile/transactions.h"
 #include "tracer/calls.h"
 #include "tracer/folded_calls.h"
-
-/*
- * The wait for a connection's first query, and for its Terminate message, are part of connecting.
- * One that lasts longer than this is a pool's spare connection, and is idle.
- */
-#define LONGEST_CONNECT_WAIT_NS NS_PER_S
+#include "tracer/poll_event.h"
 
 /* What PostgreSQL's processes exit with when the postmaster sends them SIGQUIT. */
 #define CRASH_EXIT_STATUS 2

@@ -62,11 +62,16 @@ struct poll_event {
     const struct event *tuples; /* an EVENT_TUPLES, for a statement that has run long; or NULL */
 };
 
-/* As in profile/process_ledger.c, a wait of over a second is that of a pool's spare connection. */
+/*
+ * The wait for a connection's first query, and for its Terminate message, are part of connecting.
+ * One that lasts longer than this is a pool's spare connection, and is idle.
+ */
+#define LONGEST_CONNECT_WAIT_NS NS_PER_S
+
 static inline bool awaits_first_query(const struct poll_event *poll)
 {
     return poll->event.process_flags & PROCESS_BORN && poll->activity && !*poll->activity &&
-           poll->event.exit.time_ns < poll->event.since_ns + NS_PER_S;
+           poll->event.exit.time_ns < poll->event.since_ns + LONGEST_CONNECT_WAIT_NS;
 }
 
 static inline const struct poll_event *as_poll_event(const struct event *event)
