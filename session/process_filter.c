@@ -2,6 +2,7 @@
 
 #include "attach/backend.h"
 #include "attach/process.h"
+#include "base/clock.h"
 #include "session/ledger_files.h"
 #include "session/process_scanner.h"
 #include "session/process_tree.h"
@@ -13,6 +14,7 @@
 struct process_filter {
     struct process_table table;
     struct process_scanner scanner;
+    uint64_t polled_ns;
 };
 
 static void reject(struct process_table *table, struct table_entry *entry)
@@ -146,7 +148,13 @@ bool process_filter_poll(struct process_filter *filter, enum poll_depth depth, G
     struct engine *engine = filter->table.engine;
 
     process_scanner_adopt_poolers(&filter->scanner);
+    filter->polled_ns = clock_now_ns();
     return engine->ops->poll(engine, depth, on_event, &filter->table, error);
+}
+
+uint64_t process_filter_polled_ns(const struct process_filter *filter)
+{
+    return filter->polled_ns;
 }
 
 void process_filter_probe(struct process_filter *filter, pid_t pid)

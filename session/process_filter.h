@@ -50,6 +50,9 @@ void process_filter_free(struct process_filter *filter);
 /* Polls the engine. */
 bool process_filter_poll(struct process_filter *filter, enum poll_depth depth, GError **error);
 
+/* When the last poll began. Later events may not have been delivered. */
+uint64_t process_filter_polled_ns(const struct process_filter *filter);
+
 /* Polls one process now. For the poll engine alone. */
 void process_filter_probe(struct process_filter *filter, pid_t pid);
 

@@ -109,14 +109,15 @@ static void complete_period(struct session *session, struct period *period)
     period_set_settings(period, session->environment.settings);
 }
 
+/* It ends where its events do. Handling them can take long, as when symbols are first read. */
 void session_close_interval(struct session *session)
 {
-    uint64_t now_ns = clock_now_ns();
+    uint64_t end_ns = MAX(process_filter_polled_ns(session->filter), session->aggregates->last_ns);
     g_autoptr(Period) period = NULL;
 
     if (session->activity)
         activity_monitor_flush(session->activity);
-    period = ledger_close_period(session->ledger, session->interval_start_ns, now_ns);
+    period = ledger_close_period(session->ledger, session->interval_start_ns, end_ns);
     complete_period(session, period);
     refresh_identities(session, period);
     publish(session, period);
@@ -124,7 +125,7 @@ void session_close_interval(struct session *session)
         recorder_add_period(session->recorder, period);
         recorder_write_totals(session->recorder, &session->facts);
     }
-    session->interval_start_ns = now_ns;
-    while (session->interval_due_ns < now_ns + session->options->interval_ns / 2)
+    session->interval_start_ns = end_ns;
+    while (session->interval_due_ns < end_ns + session->options->interval_ns / 2)
         session->interval_due_ns += session->options->interval_ns;
 }
