@@ -5,8 +5,11 @@
 
 #include "base/clock.h"
 
-/* Its first samples are not held back, so that a short run has some too. */
-#define PACE_FREE_CPU_NS (20 * NS_PER_MS)
+/*
+ * Pauses grow to their full length over this much work, so that a short run has samples too. They
+ * grow evenly since a sample is weighted by its pause: a few heavy ones would drown the rest.
+ */
+#define PACE_RAMP_CPU_NS (80 * NS_PER_MS)
 #define PACE_AVERAGED_SAMPLES 16
 
 struct sampler_pace {
@@ -26,7 +29,7 @@ static inline uint64_t pace_next_pause_ns(struct sampler_pace *pace, uint64_t cp
     uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 
     pace->cost_ns += ((double)cost_ns - pace->cost_ns) / PACE_AVERAGED_SAMPLES;
-    if ((pace->spent_ns += cost_ns) < PACE_FREE_CPU_NS)
-        return 0;
-    return (uint64_t)(pace_mean_pause_ns(pace) * g_random_double_range(0.5, 1.5));
+    pace->spent_ns = MIN(pace->spent_ns + cost_ns, PACE_RAMP_CPU_NS);
+    return (uint64_t)(pace_mean_pause_ns(pace) * (double)pace->spent_ns / PACE_RAMP_CPU_NS *
+                      g_random_double_range(0.5, 1.5));
 }
