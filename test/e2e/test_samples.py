@@ -109,14 +109,17 @@ def test_the_wall_is_accounted_for_and_preparing_shrinks_it(lab):
     server = lab.server({"synchronous_commit": "off"})
     parse_and_plan_us = {}
     for protocol in ("simple", "prepared"):
-        load = server.pgbench(INSERT, seconds=2, protocol=protocol)
+        load = server.pgbench(INSERT, seconds=6, protocol=protocol)
         recording = lab.profiler("bpf").run(server, load.argv, "-F", 999)
         report, phase_us = recording.report, recording.report["cpu"]["phase_us_per_transaction"]
         rows = report["budget"].keys() - {"connect"}  # which pgbench leaves out
         budget_us = sum(report["budget"][row]["us_per_transaction"] for row in rows)
         assert 1e6 / budget_us == pytest.approx(load.parse(recording.stdout).per_second, rel=0.02)
         user_us = sum(phase_us.values()) - phase_us["kernel"]
-        assert user_us == pytest.approx(report["budget"]["cpu"]["us_per_transaction"], rel=0.3)
+        # The hook at a call's exit runs in `cpu`, and is in no phase. That at its entry does not.
+        hook_us = report["cpu"]["own_share"] * report["cpu"]["us_per_transaction"] / 2
+        cpu_us = report["budget"]["cpu"]["us_per_transaction"]
+        assert user_us + hook_us == pytest.approx(cpu_us, rel=0.3)
         assert phase_us.get("other", 0) < 0.15 * user_us
         assert {"execute", "commit", "wal_insert", "protocol"} <= set(phase_us)
         parse_and_plan_us[protocol] = phase_us.get("parse", 0) + phase_us.get("plan", 0)
