@@ -258,10 +258,12 @@ def test_verify_finds_a_lower_bound_to_be_reached(slow_server, bpf):
 
 
 def test_verify_tries_a_harmless_setting_with_one_flag(lab, bpf):
-    server = lab.server({"commit_delay": 10000, "commit_siblings": 0}, flush_ms=5)
-    recording = bpf.run(server, server.pgbench(INSERT, seconds=1).argv, "--verify")
-    measured = re.search(r"commit_delay=0 .*\) +(\d+)/s, as predicted", recording.stdout)
-    assert measured and int(measured[1]) > 2 * recording.report["transactions"]["per_second"]
+    """The waits are long, so that the machine's speed, which varies between runs, hardly counts."""
+    server = lab.server({"commit_delay": 50000, "commit_siblings": 0}, flush_ms=25)
+    recording = bpf.run(server, server.pgbench(INSERT, seconds=4).argv, "--verify")
+    measured = re.search(r"commit_delay=0 .*\) +([\d.]+)/s, as predicted", recording.stdout)
+    assert measured, recording.stdout
+    assert float(measured[1]) > 2 * recording.report["transactions"]["per_second"]
 
 
 @pytest.mark.parallel
