@@ -72,6 +72,10 @@ static bool is_outlier(const double *values, unsigned count, unsigned at, double
     struct index_range period = around(at, NEARBY, count);
     double distance = fabs(values[at] - running_median(values, count, at));
 
+    /* Just before a step, one outlier can be the running median of its sound neighbours. */
+    if (at >= LASTING_RUNS)
+        distance =
+            fmin(distance, fabs(values[at] - median_of(values + at - LASTING_RUNS, LASTING_RUNS)));
     return distance > OUTLIER_DEVIATIONS * deviation &&
            distance > OUTLIER_DEVIATIONS *
                           robust_deviation(values + period.start, period.end - period.start);

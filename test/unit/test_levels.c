@@ -184,6 +184,19 @@ static void test_series_without_noise(void **state G_GNUC_UNUSED)
     }
 }
 
+static void test_one_bad_night_does_not_hide_a_step(void **state G_GNUC_UNUSED)
+{
+    for (unsigned night = 0; night < 8; night++) {
+        double values[] = {7, 7.01, 7, 7.01, 6, 6.01, 6, 6.01};
+        struct levels levels;
+
+        values[night] -= 0.2;
+        levels = levels_of(values, G_N_ELEMENTS(values), (struct sensitivity){0.05, 0.04});
+        check(levels.list->len == 2 && LEVEL_AT(&levels, 1)->start == 4, "night %u", night);
+        levels_clear(&levels);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -192,6 +205,7 @@ int main(void)
         cmocka_unit_test(test_several_steps),
         cmocka_unit_test(test_a_drift_is_told_from_a_step),
         cmocka_unit_test(test_series_without_noise),
+        cmocka_unit_test(test_one_bad_night_does_not_hide_a_step),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
