@@ -147,22 +147,32 @@ char *phrase_assessment(const struct assessment *assessment)
     return g_string_free(text, false);
 }
 
-/* Appends the latest change point that is a regression, in the first series that has one. */
+/* Of those at one run, speed comes before the counts. NULL for none. */
+static const struct change_point *latest_regression(const GArray *change_points)
+{
+    const struct change_point *latest = NULL;
+
+    for (guint i = 0; i < change_points->len; i++) {
+        const struct change_point *point = CHANGE_POINT_AT(change_points, i);
+
+        if (point->outcome == OUTCOME_REGRESSION && (!latest || point->first != latest->first))
+            latest = point;
+    }
+    return latest;
+}
+
+/* Appends the latest regression of the first series that has one. */
 static void append_regression(GString *text, const GPtrArray *assessments)
 {
     for (guint i = 0; i < assessments->len; i++) {
         const struct assessment *assessment = ASSESSMENT_AT(assessments, i);
+        const struct change_point *point = latest_regression(assessment->change_points);
 
-        for (guint j = assessment->change_points->len; j-- > 0;) {
-            const struct change_point *point = CHANGE_POINT_AT(assessment->change_points, j);
+        if (assessment->status == SERIES_REGRESSION && point) {
+            g_autofree char *mark = phrase_mark(point), *run = phrase_run(point->first);
 
-            if (assessment->status == SERIES_REGRESSION && point->outcome == OUTCOME_REGRESSION) {
-                g_autofree char *mark = phrase_mark(point), *run = phrase_run(point->first);
-
-                g_string_append_printf(text, ": %s, %s since %s", assessment->series->name, mark,
-                                       run);
-                return;
-            }
+            g_string_append_printf(text, ": %s, %s since %s", assessment->series->name, mark, run);
+            return;
         }
     }
 }

@@ -280,9 +280,9 @@ def slowed():
     with Lab() as lab:
         server = lab.server_on_loop_device()
         server.disk.set_delay(0, write_ms=2)
-        before = [record(server, seconds=1) for _ in range(4)]
+        before = [record(server, seconds=1) for _ in range(5)]
         server.disk.set_delay(6, write_ms=2)
-        yield server, before, [record(server, seconds=1) for _ in range(4)]
+        yield server, before, [record(server, seconds=1) for _ in range(5)]
 
 
 def test_diff_accounts_for_a_slower_flush_by_stage(pgtxprof, slowed):
@@ -306,7 +306,8 @@ def test_history_does_too(lab, slowed, kind):
 
     assert change["flush_stages"][0]["name"] == "cache_flush"
     assert change["flush_stages"][0]["delta_us"] == pytest.approx(6000, rel=0.3)
-    assert "wal_sync by stage" in history.call("check").stdout
+    text = history.call("check").stdout
+    assert "wal_sync by stage" in text and "slow" in text.splitlines()[0], text
 
 
 def test_a_range_has_its_own_finding(lab, pgtxprof):
