@@ -18,16 +18,15 @@ PARTITIONED = f"""
     end loop; end $$;
     insert into parts select g, g from generate_series(1, 400) g; analyze parts"""
 ORDINARY = f"begin;\n{INSERT}\nselect v from hot;\nupdate hot set v = v + 1;\ncommit;"
+BATCHED = " ".join([ORDINARY.replace("\n", " ")] * 50).replace("; ", r"\; ")  # in one round trip
 
 
 def kernel_cpu_us(pid):
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1000
 
 
-@pytest.mark.parametrize("build", BUILD_NAMES)
-@pytest.mark.parametrize("script", [HASHING, ORDINARY], ids=["long", "short"])
-@pytest.mark.full_unless(build="debian")
-def test_samples_cover_the_cpu_time_and_reach_postgres_main(lab, build, script):
+def sample_load(lab, build, script):
+    """The recording, and the CPU time that the scheduler counted meanwhile."""
     server = lab.server({"synchronous_commit": "off"}, build=build)
     load = server.pgbench(script, application_name="load").start()
     (pid,) = server.backends("load", 1)
@@ -37,12 +36,29 @@ def test_samples_cover_the_cpu_time_and_reach_postgres_main(lab, build, script):
     load.child.signal(signal.SIGCONT)
     watch.child.wait_for(lambda: kernel_cpu_us(pid) - before_us > 1.2e6, "the backend to work")
     load.child.signal(signal.SIGSTOP)
-    cpu = watch.stop().report["cpu"]
-    used_us = kernel_cpu_us(pid) - before_us
+    return watch.stop(), kernel_cpu_us(pid) - before_us
+
+
+@pytest.mark.parametrize("build", BUILD_NAMES)
+@pytest.mark.parametrize("script", [HASHING, BATCHED], ids=["long", "short"])
+@pytest.mark.full_unless(build="debian")
+def test_samples_cover_the_cpu_time(lab, build, script):
+    """The backend seldom sleeps, since the scheduler counts each waking as its running time."""
+    recording, used_us = sample_load(lab, build, script)
+    cpu = recording.report["cpu"]
 
     assert cpu["samples"] * cpu["period_us"] == pytest.approx(used_us, rel=0.1)
-    assert cpu["lost_samples"] == 0
-    stacks = [line.rsplit(" ", 1) for line in watch.render("folded").splitlines()]
+
+
+@pytest.mark.parametrize("build", BUILD_NAMES)
+@pytest.mark.parametrize("script", [HASHING, ORDINARY], ids=["long", "short"])
+@pytest.mark.full_unless(build="debian")
+def test_samples_reach_postgres_main(lab, build, script):
+    recording, _ = sample_load(lab, build, script)
+    cpu = recording.report["cpu"]
+
+    assert cpu["samples"] > 500 and cpu["lost_samples"] == 0
+    stacks = [line.rsplit(" ", 1) for line in recording.render("folded").splitlines()]
     assert sum(int(count) for _, count in stacks) == cpu["samples"]
     whole = sum(int(count) for frames, count in stacks if "PostgresMain" in frames.split(";"))
     assert whole >= 0.95 * cpu["samples"]
