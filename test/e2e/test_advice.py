@@ -47,7 +47,8 @@ def each_us(recording, row):
 
 
 def test_small_commits(slow_server, profiler):
-    recording = advice_on(profiler, slow_server, INSERT)
+    # Enough that one stall of the machine does not outweigh the work between the flushes.
+    recording = advice_on(profiler, slow_server, INSERT, transactions=600)
     advice = recording.advice
     assert {"100 rows a transaction", "8 clients", ASYNCHRONOUS} <= set(advice)
     assert any(change.startswith("COPY") for change in advice)

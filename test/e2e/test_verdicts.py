@@ -6,11 +6,15 @@ from typing import Callable, Optional
 
 import pytest
 
-from harness import HASHING, HOT_ROW, INSERT, SELECT
+from harness import HOT_ROW, INSERT, SELECT
 
 SECONDS = 2
 UPSERT = "insert into keyed values (1) on conflict (k) do update set k = 1 where false;"
 THINKING = f"begin;\n{INSERT}\n\\sleep 20 ms\ncommit;"
+# One long series would grow and trim the heap each time, which is `other`.
+COMPUTING = (
+    "select max(md5((a * b)::text)) from generate_series(1, 200) a, generate_series(1, 100) b;"
+)
 
 
 def create_keyed(server):
@@ -62,9 +66,9 @@ CASES = {
     "thinking client": Case(THINKING, verdict("client")),
     "idle server": Case(INSERT, verdict("idle"), options=("-R", 50, "--random-seed=1")),
     "reconnecting": Case(SELECT, verdict("connect"), options=("-C",)),
-    "computation": Case(HASHING, verdict("cpu")),
+    "computation": Case(COMPUTING, verdict("cpu")),
     "too many clients": Case(
-        HASHING,
+        COMPUTING,
         verdict("cpu_queue", cause="cpu"),
         clients=16,
         transactions=120,
