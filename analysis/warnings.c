@@ -6,6 +6,7 @@
 #include "analysis/programs.h"
 
 #define MAX_TRACER_SHARE 0.2
+#define MAX_PREPARING_SHARE 0.05
 
 /* Flash takes longer than this to program a page, so a faster flush ends in some cache. */
 #define MIN_UNCACHED_FLUSH_NS 100e3
@@ -106,6 +107,20 @@ static char *tracer_cost(const struct recording *recording)
         PERCENT(share));
 }
 
+static char *preparations(const struct recording *recording)
+{
+    const struct run_facts *facts = &recording->facts;
+    double share = ratio((double)facts->traced_preparations, (double)facts->traced_transactions);
+
+    if (facts->traced_preparations < MIN_TRANSACTIONS || !(share >= MAX_PREPARING_SHARE))
+        return NULL;
+    return g_strdup_printf(
+        "%s of the transactions in the windows only prepared a statement. Polls must count those, "
+        "so the rate is higher than the clients', and latency and figures per transaction are "
+        "lower. Without --overhead they are left out.",
+        PERCENT(share));
+}
+
 static char *no_flushes(const struct recording *recording)
 {
     const struct tally *total = recording->total;
@@ -153,6 +168,7 @@ static const struct {
     {"too_short", too_short, true},
     {"too_lossy", too_lossy, true},
     {"tracer_cost", tracer_cost, true},
+    {"preparations", preparations, false},
     {"no_flushes", no_flushes, false},
     {"fast_flushes", fast_flushes, false},
 };

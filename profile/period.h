@@ -65,6 +65,7 @@ enum period_count {
     PERIOD_TRACED_CALLS,
     PERIOD_BRIEF_TRANSACTIONS,  /* inferred from the server's shared counters */
     PERIOD_UNCOUNTED_PROCESSES, /* brief ones, whose transactions are in no count */
+    PERIOD_TRACED_PREPARATIONS, /* the traced transactions that only prepared a statement */
     PERIOD_COUNT_COUNT,
 };
 

@@ -10,10 +10,16 @@
 #define SHORTEST_TRANSACTION_NS 100
 
 /*
- * ParseComplete and ReadyForQuery, 11 bytes, in a TLS 1.3 record. The reply to any statement but
+ * ParseComplete and ReadyForQuery, and the same in a TLS 1.3 record. The reply to any statement but
  * the empty one is longer, in every version of TLS.
  */
+#define PREPARE_REPLY_BYTES 11
 #define TLS_PREPARE_REPLY_BYTES 33
+
+static bool is_real(const struct statement *statement)
+{
+    return statement && strcmp(statement->text, "<empty>") != 0;
+}
 
 /*
  * Under TLS a Parse looks like an execution, until the reply shows that it was none: by its size,
@@ -29,7 +35,7 @@ static void check_reply(struct transactions *self, const struct backend_state *s
     if (!reply_bytes || (state->is_describing && reply_bytes >= PG_SEND_BUFFER_BYTES))
         return;
     if (self->is_tls && (reply_bytes == TLS_PREPARE_REPLY_BYTES || state->is_describing) &&
-        self->has_unanswered_execution && statement && strcmp(statement->text, "<empty>") != 0) {
+        self->has_unanswered_execution && is_real(statement)) {
         account_retract(account, COUNT_EXECUTIONS);
         if (statement->verb == SQL_WRITE)
             account_retract(account, COUNT_WRITES);
@@ -38,6 +44,17 @@ static void check_reply(struct transactions *self, const struct backend_state *s
         self->position.at_boundary |= self->prepared;
     }
     self->has_unanswered_execution = false;
+}
+
+/* A window reads no message. It counts these as transactions, as the polls must, and says so. */
+static void note_preparation(struct transactions *self, const struct backend_state *state,
+                             size_t reply_bytes)
+{
+    bool describes = state->is_describing && reply_bytes && reply_bytes < PG_SEND_BUFFER_BYTES;
+
+    if ((describes || reply_bytes == PREPARE_REPLY_BYTES) && is_real(self->account->running) &&
+        !(state->flags & (STATE_IN_QUERY | STATE_IN_TRANSACTION)))
+        self->account->aggregates->period->counts[PERIOD_TRACED_PREPARATIONS]++;
 }
 
 static void post_wal(struct transactions *self, const struct wal_usage *wal)
@@ -284,6 +301,8 @@ void transactions_gap(struct transactions *self, const struct span *gap,
             give(self, &sharing, 1);
         account_count(account, COUNT_PIPELINED, run->executes && executions > 1);
     }
+    if (account->aggregates->is_window && starts)
+        note_preparation(self, state, reply_bytes);
     check_reply(self, state, reply_bytes);
     place_the_rest(self, &sharing, unexplained);
     work_tracker_advance(&self->work, state, reply_bytes && !(state->flags & STATE_IN_QUERY));

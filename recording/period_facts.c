@@ -49,6 +49,7 @@ void run_facts_from_period(struct run_facts *facts, const struct period *period)
     facts->state_samples = (int64_t)period->counts[PERIOD_STATE_SAMPLES];
     facts->windows = (int64_t)period->counts[PERIOD_WINDOWS];
     facts->traced_transactions = (int64_t)period->counts[PERIOD_TRACED_TRANSACTIONS];
+    facts->traced_preparations = (int64_t)period->counts[PERIOD_TRACED_PREPARATIONS];
     facts->traced_calls = (int64_t)period->counts[PERIOD_TRACED_CALLS];
     facts->brief_transactions = (int64_t)period->counts[PERIOD_BRIEF_TRANSACTIONS];
     facts->uncounted_processes = (int64_t)period->counts[PERIOD_UNCOUNTED_PROCESSES];

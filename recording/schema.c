@@ -57,6 +57,7 @@ const struct fact_field fact_fields[] = {
     NUMBER_FACT(state_samples),
     NUMBER_FACT(windows),
     NUMBER_FACT(traced_transactions),
+    NUMBER_FACT(traced_preparations),
     NUMBER_FACT(traced_calls),
     NUMBER_FACT(brief_transactions),
     NUMBER_FACT(uncounted_processes),

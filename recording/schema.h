@@ -64,7 +64,7 @@ struct run_facts {
     int64_t statement_error_ns, kind_error_ns, cut_samples, folded_names; /* from folding */
     /* What estimates rest on: see enum period_count. */
     int64_t polled_ns, state_samples, windows, traced_transactions, traced_calls;
-    int64_t brief_transactions, uncounted_processes;
+    int64_t traced_preparations, brief_transactions, uncounted_processes;
     /* The path to the disk. */
     char *wal_file_system, *wal_mount_point, *wal_mount_options, *wal_device, *wal_device_stack;
     char *data_file_system, *data_device;

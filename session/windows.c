@@ -230,6 +230,8 @@ static uint64_t close_window(struct windows *windows, const struct window *windo
     period->counts[PERIOD_TRACED_TRANSACTIONS] =
         period_count_clients(period, COUNT_TRANSACTIONS) +
         (panel ? period_count_clients(panel, COUNT_TRANSACTIONS) : 0);
+    period->counts[PERIOD_TRACED_PREPARATIONS] +=
+        panel ? panel->counts[PERIOD_TRACED_PREPARATIONS] : 0;
     note_queueing(windows, period, panel);
     if (panel || (is_usable && !windows->is_requested))
         window_panel_complete(windows->panel, period, panel);

@@ -13,9 +13,9 @@
 #define RECORDING_SUFFIX ".pgtx"
 
 /* The remaining warnings concern the server's durability, and only `report` gives them. */
-static const char *const relevant_warnings[] = {"incomplete",  "too_short",       "too_lossy",
-                                                "tracer_cost", ESTIMATED_WARNING, "command_failed",
-                                                NULL};
+static const char *const relevant_warnings[] = {
+    "incomplete",      "too_short",      "too_lossy",    "tracer_cost",
+    ESTIMATED_WARNING, "command_failed", "preparations", NULL};
 
 /* These facts are inputs that can affect a result. The others are results. */
 static const char *const relevant_facts[] = {"engine", "server_version",   "tool_version",

@@ -106,6 +106,47 @@ def prepare_and_describe(libpq, text):
     libpq.exit_pipeline_mode()
 
 
+ROUND_TRIPS = {
+    "prepare": lambda libpq: libpq.prepare(b"", SELECT.encode()),
+    "describe": lambda libpq: prepare_and_describe(libpq, SELECT.encode()),
+    "ping": lambda libpq: libpq.exec_(b"-- ping"),
+    "execute": lambda libpq: libpq.exec_params(SELECT.encode(), []),
+}
+
+
+@pytest.mark.parametrize(
+    "first, transport, warns",
+    [
+        ("prepare", "plain", True),
+        ("describe", "plain", True),
+        ("describe", "tls", True),
+        ("ping", "plain", False),
+        ("execute", "plain", False),
+    ],
+)
+def test_windows_warn_of_counted_preparations(shared_server, pgtxprof, first, transport, warns):
+    options = CONNECTIONS["tls"] if transport == "tls" else {}
+    with psycopg.connect(shared_server.conninfo(**options), autocommit=True) as connection:
+        libpq = connection.pgconn
+        libpq.prepare(b"one", SELECT.encode())
+        watch = pgtxprof.attach(libpq.backend_pid, "--overhead", "10%")
+
+        def has_traced_enough():
+            for _ in range(100):
+                ROUND_TRIPS[first](libpq)
+                libpq.exec_prepared(b"one", [])
+            return watch.query(
+                "select 1 from facts where name = 'traced_transactions' and value > 300"
+            )
+
+        watch.child.wait_for(has_traced_enough, "windows with transactions")
+    warnings = {each["name"]: each["text"] for each in watch.wait().report["warnings"]}
+
+    assert ("preparations" in warnings) == warns
+    if warns:
+        assert 35 < float(warnings["preparations"].partition("%")[0]) < 65
+
+
 @pytest.mark.parametrize("tls", [None, "TLSv1.2", "TLSv1.3"])
 def test_only_executing_a_statement_counts(shared_server, profiler, tls):
     options = CONNECTIONS["tls"] | {"ssl_max_protocol_version": tls} if tls else {}
