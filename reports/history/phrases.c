@@ -147,26 +147,27 @@ char *phrase_assessment(const struct assessment *assessment)
     return g_string_free(text, false);
 }
 
-/* Of those at one run, speed comes before the counts. NULL for none. */
-static const struct change_point *latest_regression(const GArray *change_points)
+/* The latest of speed, or else the latest of a count. NULL for none. */
+static const struct change_point *leading_regression(const GArray *change_points)
 {
     const struct change_point *latest = NULL;
 
     for (guint i = 0; i < change_points->len; i++) {
         const struct change_point *point = CHANGE_POINT_AT(change_points, i);
 
-        if (point->outcome == OUTCOME_REGRESSION && (!latest || point->first != latest->first))
+        if (point->outcome == OUTCOME_REGRESSION &&
+            (!latest || metric_is_count(latest->metric) || !metric_is_count(point->metric)))
             latest = point;
     }
     return latest;
 }
 
-/* Appends the latest regression of the first series that has one. */
+/* Appends the leading regression of the first series that has one. */
 static void append_regression(GString *text, const GPtrArray *assessments)
 {
     for (guint i = 0; i < assessments->len; i++) {
         const struct assessment *assessment = ASSESSMENT_AT(assessments, i);
-        const struct change_point *point = latest_regression(assessment->change_points);
+        const struct change_point *point = leading_regression(assessment->change_points);
 
         if (assessment->status == SERIES_REGRESSION && point) {
             g_autofree char *mark = phrase_mark(point), *run = phrase_run(point->first);
