@@ -27,11 +27,18 @@ static bool check_health(struct session *session, GError **error)
     return false;
 }
 
+/* An interval ends with its events, whose handling can take long, as when symbols are first read.
+ */
+static uint64_t events_end_ns(const struct session *session)
+{
+    return MAX(process_filter_polled_ns(session->filter), session->aggregates->last_ns);
+}
+
 /* From here on it polls, and traces only windows. */
 static void fall_back(struct session *session)
 {
     process_filter_poll(session->filter, POLL_ALL, NULL);
-    session_close_interval(session);
+    session_close_interval(session, events_end_ns(session));
     session_note_overload(session->recorder);
     session->windowed = session->engine;
     bpf_engine_use_windows(session->windowed);
@@ -106,7 +113,7 @@ static bool step(struct session *session, GError **error)
     if (session->origin_ns)
         recorder_add_transactions(session->recorder, session->aggregates->finished);
     if (closes && now_ns >= session->interval_due_ns) { /* unless it has just started over */
-        session_close_interval(session);
+        session_close_interval(session, events_end_ns(session));
         recorder_write_interim_details(session->recorder);
     }
     if (session->origin_ns &&
@@ -130,7 +137,7 @@ static bool step(struct session *session, GError **error)
 static bool finalize(struct session *session, bool complete, GError **error)
 {
     ledger_finish(session->ledger);
-    session_close_interval(session);
+    session_close_interval(session, clock_now_ns()); /* so that it holds the last notes */
     session_detach(session);
     sampling_note_packages(session->sampling);
     session->facts.complete = complete;

@@ -109,10 +109,8 @@ static void complete_period(struct session *session, struct period *period)
     period_set_settings(period, session->environment.settings);
 }
 
-/* It ends where its events do. Handling them can take long, as when symbols are first read. */
-void session_close_interval(struct session *session)
+void session_close_interval(struct session *session, uint64_t end_ns)
 {
-    uint64_t end_ns = MAX(process_filter_polled_ns(session->filter), session->aggregates->last_ns);
     g_autoptr(Period) period = NULL;
 
     if (session->activity)

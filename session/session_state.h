@@ -77,4 +77,4 @@ void session_detach(struct session *session);
 /* session_interval.c */
 void session_update_facts(struct session *session);
 bool session_start_first_interval(struct session *session, GError **error);
-void session_close_interval(struct session *session);
+void session_close_interval(struct session *session, uint64_t end_ns);
