@@ -112,12 +112,15 @@ static char *preparations(const struct recording *recording)
     const struct run_facts *facts = &recording->facts;
     double share = ratio((double)facts->traced_preparations, (double)facts->traced_transactions);
 
-    if (facts->traced_preparations < MIN_TRANSACTIONS || !(share >= MAX_PREPARING_SHARE))
+    if (facts->traced_preparations < MIN_TRANSACTIONS ||
+        !(share * ratio((double)facts->polled_ns, (double)facts->duration_ns) >=
+          MAX_PREPARING_SHARE))
         return NULL;
     return g_strdup_printf(
-        "%s of the transactions in the windows only prepared a statement. Polls must count those, "
-        "so the rate is higher than the clients', and latency and figures per transaction are "
-        "lower. Without --overhead they are left out.",
+        "%s of all transactions in the windows only prepared a statement. Polls must count those, "
+        "so "
+        "for the clients that sent them the rate is too high, and latency and figures per "
+        "transaction are too low. Tracing every call leaves them out.",
         PERCENT(share));
 }
 

@@ -54,10 +54,10 @@ def test_samples_cover_the_cpu_time(lab, build, script):
 @pytest.mark.parametrize("script", [HASHING, ORDINARY], ids=["long", "short"])
 @pytest.mark.full_unless(build="debian")
 def test_samples_reach_postgres_main(lab, build, script):
-    recording, _ = sample_load(lab, build, script)
+    recording, used_us = sample_load(lab, build, script)
     cpu = recording.report["cpu"]
 
-    assert cpu["samples"] > 500 and cpu["lost_samples"] == 0
+    assert 0.6 < cpu["samples"] * cpu["period_us"] / used_us < 1.4 and cpu["lost_samples"] == 0
     stacks = [line.rsplit(" ", 1) for line in recording.render("folded").splitlines()]
     assert sum(int(count) for _, count in stacks) == cpu["samples"]
     whole = sum(int(count) for frames, count in stacks if "PostgresMain" in frames.split(";"))
