@@ -4,11 +4,12 @@ import csv
 import io
 import json
 import os
+import signal
 import subprocess
 
 import pytest
 
-from harness import BUILD_NAMES, INSERT, SELECT
+from harness import BUILD_NAMES, INSERT, SELECT, process_status, wait_until
 from harness.server import tls_settings
 
 pytestmark = pytest.mark.parallel
@@ -84,9 +85,19 @@ def test_statements_prepared_before_attaching_are_named(lab, profiler, build):
     load = server.pgbench(BLOCK, "-R", 200, protocol="prepared", application_name="load").start()
     (pid,) = server.backends("load", 1)
     load.child.wait_for(lambda: server.sql("select count(*) > 2 from t") == "t", "the load")
+
+    def pause():
+        """What runs while a tracer attaches or detaches is counted, but has no statements."""
+        load.child.signal(signal.SIGSTOP)
+        wait_until(lambda: process_status(load.child.pid)["State"][0] == "T", "pgbench to stop")
+        server.await_wait(pid, "Client:ClientRead")
+
+    pause()
     watch = profiler.attach(pid)
     goal = int(server.sql("select count(*) from t")) + 50
+    load.child.signal(signal.SIGCONT)
     load.child.wait_for(lambda: int(server.sql("select count(*) from t")) >= goal, "50 more rows")
+    pause()
     transactions = watch.stop().report["transactions"]["count"]
     assert set(counts(watch)) - {"<between statements>"} == {
         "begin",
