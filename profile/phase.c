@@ -150,21 +150,22 @@ static const struct rule rules[] = {
         /* index_fetch_heap is the visit to the table that follows a step through an index. */
         .phase = EXECUTE,
         .functions =
-            NAMES("Exec*", "standard_Executor*", "Portal*", "CreatePortal", "ProcessQuery",
-                  "ProcessUtility", "standard_ProcessUtility", "CreateQueryDesc", "FreeQueryDesc",
-                  "FreeExecutorState", "SPI_execute*", "index_fetch_heap", "heap_insert",
-                  "heap_multi_insert", "heap_update", "heap_delete", "heap_getnext*", "DoCopy",
-                  "CopyFrom", "NextCopyFrom", "fmgr_sql", "ParallelQueryMain",
+            NAMES("Exec*", "standard_Executor*", "Portal*", "CreatePortal", "GetPortalByName",
+                  "ProcessQuery", "ProcessUtility", "standard_ProcessUtility", "CreateQueryDesc",
+                  "FreeQueryDesc", "FreeExecutorState", "SPI_execute*", "index_fetch_heap",
+                  "heap_insert", "heap_multi_insert", "heap_update", "heap_delete", "heap_getnext*",
+                  "DoCopy", "CopyFrom", "NextCopyFrom", "fmgr_sql", "ParallelQueryMain",
                   "GetTransactionSnapshot", "PushActiveSnapshot*", "PopActiveSnapshot"),
         .modules = NAMES("plpgsql.so"),
     },
     {
-        /* Decoding a message's text and parameters, unless some other phase asked for it. */
+        /* Decoding and announcing a message, unless some other phase asked for it. */
         .phase = PROTOCOL,
         .last_resort = true,
         .functions =
             NAMES("pg_client_to_server", "pg_any_to_server", "makeParamList", "getTypeInputInfo",
-                  "getTypeBinaryInputInfo", "OidInputFunctionCall", "OidReceiveFunctionCall"),
+                  "getTypeBinaryInputInfo", "OidInputFunctionCall", "OidReceiveFunctionCall",
+                  "SetCurrentStatementStartTimestamp", "pgstat_report_activity", "set_ps_display*"),
     },
     {
         /* The message loop, into which compilers fold the handlers of Bind and Execute. */
@@ -194,7 +195,7 @@ static bool is_in_an_engine(const struct frame *const *frames, unsigned depth)
     for (unsigned i = 0; i < depth && frames[i]->kernel; i++)
         if (text_matches_any(frames[i]->name,
                              NAMES("trace_syscall_e*", "__traceiter_sys_e*", "__bpf_trace_sys_e*",
-                                   "ptrace_stop", "ptrace_notify")))
+                                   "bpf_trace_run*", "ptrace_stop", "ptrace_notify")))
             return true;
     return false;
 }

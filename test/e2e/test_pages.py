@@ -532,7 +532,9 @@ def test_the_flame_graph_has_the_figures_of_the_tables(browser, report):
     browser.find(".frames button")
     (main,) = [each for each in report["cpu"]["functions"] if each["name"] == "PostgresMain"]
     assert width("PostgresMain") / width("on the CPU") == pytest.approx(main["total"], abs=0.002)
-    assert not any("bpf" in name for name in frames(browser))
+    # The kernel's security modules have frames of their own with "bpf" in their names.
+    hooks = "bpf_trace|bpf_prog_.*_on_|trace_syscall_e"
+    assert [name for name in frames(browser) if re.search(hooks, name)] == []
 
 
 def test_a_finger_scrolls_the_chart_or_selects_in_it(browser, mixed):

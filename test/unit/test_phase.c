@@ -79,6 +79,8 @@ static void test_the_innermost_known_frame_decides(G_GNUC_UNUSED void **state)
     assert_phase("protocol", "pq_sendcountedtext postgres+0x30 standard_ExecutorRun");
     assert_phase("kernel", "vfs_write@[kernel] pwrite XLogFlush CommitTransactionCommand");
     assert_phase(OWN_PHASE, "memcpy@[kernel] __bpf_trace_sys_enter@[kernel] lseek");
+    assert_phase(OWN_PHASE, "bpf_trace_run2@[kernel] do_exit@[kernel] _exit");
+    assert_phase("kernel", "bpf_lsm_socket_recvmsg@[kernel] sock_recvmsg@[kernel] recv");
     assert_phase(OWN_PHASE, "schedule@[kernel] ptrace_stop@[kernel] lseek");
 }
 
