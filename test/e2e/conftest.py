@@ -7,6 +7,9 @@ import pytest
 
 from harness import ENGINES, Lab, Unavailable, enter_private_mounts
 from harness.browser import Browser
+from harness.host import Host
+
+HOST = Host()
 
 
 def pytest_configure():
@@ -31,6 +34,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("full")
         if not item.get_closest_marker("parallel"):
             item.add_marker("alone")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("alone"):
+        HOST.await_calm()
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -8,6 +8,7 @@ from harness import HASHING, HOT_ROW, INSERT, SELECT
 from harness.pgbench import Pgbench
 
 ASYNCHRONOUS = "synchronous_commit=off"
+LONG_FLUSH_MS = 25  # on a busy host, ptrace's stops can take 4 ms a transaction
 ABOUT_FLUSHES = re.compile("flush|commit|rows a transaction|COPY")
 
 
@@ -46,9 +47,8 @@ def each_us(recording, row):
     return recording.report["budget"].get(row, {}).get("us_per_transaction", 0)
 
 
-def test_small_commits(slow_server, profiler):
-    # Enough that one stall of the machine does not outweigh the work between the flushes.
-    recording = advice_on(profiler, slow_server, INSERT, transactions=600)
+def test_small_commits(lab, profiler):
+    recording = advice_on(profiler, lab.server(flush_ms=LONG_FLUSH_MS), INSERT, transactions=100)
     advice = recording.advice
     assert {"100 rows a transaction", "8 clients", ASYNCHRONOUS} <= set(advice)
     assert any(change.startswith("COPY") for change in advice)
@@ -57,16 +57,20 @@ def test_small_commits(slow_server, profiler):
     assert rates == sorted(rates, reverse=True)
     flush_us = each_us(recording, "wal_sync")
     cycle_us = 1e6 / Pgbench.parse(recording.stdout).per_second - each_us(recording, "tracer")
-    assert 0.98 * 5000 < flush_us < cycle_us
+    assert 980 * LONG_FLUSH_MS < flush_us < cycle_us
     halved = advice["a flush twice as fast"]["per_second"]
     assert halved == pytest.approx(1e6 / (cycle_us - flush_us / 2), rel=0.1)
-    # Nearly the whole budget goes, so the arithmetic is only a floor.
-    assert advice[ASYNCHRONOUS]["high"] is None and "at least" in recording.stdout
     assert "0.6 s" in advice[ASYNCHRONOUS]["cost"] and "failover" not in recording.stdout
     # The rest is about 1% of the cycle, which is less than pgbench's rate can resolve.
     rest = recording.report["budget"].keys() - {"wal_sync", "tracer"}
     assert advice[ASYNCHRONOUS]["low"] > 0.7 * 1e6 / sum(each_us(recording, row) for row in rest)
     assert advice["8 clients"]["cost"] == "none"
+
+
+def test_a_prediction_is_a_floor_where_nearly_the_whole_budget_goes(slow_server, bpf):
+    # Enough that one stall of the machine does not outweigh the work between the flushes.
+    recording = advice_on(bpf, slow_server, INSERT, transactions=600)
+    assert recording.advice[ASYNCHRONOUS]["high"] is None and "at least" in recording.stdout
 
 
 @pytest.mark.full_unless(engine="bpf")
@@ -170,8 +174,9 @@ def test_more_clients_respect_the_cores(server, bpf):
     assert all(each["per_second"] <= 1.02 * cores * now for each in recording.advice.values())
 
 
-def test_idle_server_is_promised_latency_and_no_throughput(slow_server, profiler):
-    recording = advice_on(profiler, slow_server, INSERT, "-R", 50, "--random-seed=1")
+def test_idle_server_is_promised_latency_and_no_throughput(lab, profiler):
+    server = lab.server(flush_ms=LONG_FLUSH_MS)
+    recording = advice_on(profiler, server, INSERT, "-R", 10, "--random-seed=1")
     advice = recording.advice
     assert all(
         each[key] is None for each in advice.values() for key in ("per_second", "low", "high")
@@ -182,7 +187,7 @@ def test_idle_server_is_promised_latency_and_no_throughput(slow_server, profiler
         " where scope = (select id from scopes where type = 'total')"
     )
     flush_us = each_us(recording, "wal_sync")
-    assert flush_us > 0.98 * 5000
+    assert flush_us > 980 * LONG_FLUSH_MS
     halved_us = advice["a flush twice as fast"]["latency_us"]
     assert halved_us == pytest.approx(mean_us - flush_us / 2, rel=0.25)
     assert 0 < advice[ASYNCHRONOUS]["latency_us"] < mean_us - 0.9 * flush_us

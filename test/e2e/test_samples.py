@@ -48,6 +48,12 @@ def test_samples_cover_the_cpu_time(lab, build, script):
     cpu = recording.report["cpu"]
 
     assert cpu["samples"] * cpu["period_us"] == pytest.approx(used_us, rel=0.1)
+    phase_us = cpu["phase_us_per_transaction"]
+    user_us = sum(phase_us.values()) - phase_us.get("kernel", 0)
+    # The hook at a call's exit runs in `cpu`, and is in no phase. That at its entry does not.
+    hook_us = cpu["own_share"] * cpu["us_per_transaction"] / 2
+    cpu_us = recording.report["budget"]["cpu"]["us_per_transaction"]
+    assert user_us + hook_us == pytest.approx(cpu_us, rel=0.3)
 
 
 @pytest.mark.parametrize("build", BUILD_NAMES)
@@ -132,10 +138,6 @@ def test_the_wall_is_accounted_for_and_preparing_shrinks_it(lab):
         budget_us = sum(report["budget"][row]["us_per_transaction"] for row in rows)
         assert 1e6 / budget_us == pytest.approx(load.parse(recording.stdout).per_second, rel=0.02)
         user_us = sum(phase_us.values()) - phase_us["kernel"]
-        # The hook at a call's exit runs in `cpu`, and is in no phase. That at its entry does not.
-        hook_us = report["cpu"]["own_share"] * report["cpu"]["us_per_transaction"] / 2
-        cpu_us = report["budget"]["cpu"]["us_per_transaction"]
-        assert user_us + hook_us == pytest.approx(cpu_us, rel=0.3)
         assert phase_us.get("other", 0) < 0.15 * user_us
         assert {"execute", "commit", "wal_insert", "protocol"} <= set(phase_us)
         parse_and_plan_us[protocol] = phase_us.get("parse", 0) + phase_us.get("plan", 0)
