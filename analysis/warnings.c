@@ -118,8 +118,7 @@ static char *preparations(const struct recording *recording)
         return NULL;
     return g_strdup_printf(
         "%s of all transactions in the windows only prepared a statement. Polls must count those, "
-        "so "
-        "for the clients that sent them the rate is too high, and latency and figures per "
+        "so for the clients that sent them the rate is too high, and latency and figures per "
         "transaction are too low. Tracing every call leaves them out.",
         PERCENT(share));
 }
