@@ -31,7 +31,7 @@ double traced_share(const struct recording *recording)
     return fmax(1 - ratio(facts->untraced_ns, MAX(facts->duration_ns, facts->polled_ns)), 0);
 }
 
-static double polled_share(const struct run_facts *facts)
+double polled_share(const struct run_facts *facts)
 {
     return fmin(ratio(facts->polled_ns, facts->duration_ns), 1);
 }

@@ -11,6 +11,9 @@ bool counts_calls(const struct recording *recording);
 /* The share of its time in which every call was seen. */
 double traced_share(const struct recording *recording);
 
+/* The share of its time in which it was polled. */
+double polled_share(const struct run_facts *facts);
+
 /* Half the width of a 95% interval, from the number of polls. Zero where nothing is estimated. */
 double share_error(const struct recording *recording, enum row row);
 double largest_share_error(const struct recording *recording);

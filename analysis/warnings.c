@@ -113,8 +113,7 @@ static char *preparations(const struct recording *recording)
     double share = ratio((double)facts->traced_preparations, (double)facts->traced_transactions);
 
     if (facts->traced_preparations < MIN_TRANSACTIONS ||
-        !(share * ratio((double)facts->polled_ns, (double)facts->duration_ns) >=
-          MAX_PREPARING_SHARE))
+        !(share * polled_share(facts) >= MAX_PREPARING_SHARE))
         return NULL;
     return g_strdup_printf(
         "%s of all transactions in the windows only prepared a statement. Polls must count those, "

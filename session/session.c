@@ -27,8 +27,7 @@ static bool check_health(struct session *session, GError **error)
     return false;
 }
 
-/* An interval ends with its events, whose handling can take long, as when symbols are first read.
- */
+/* An interval ends with its events. Handling them can take long, as when symbols are read. */
 static uint64_t events_end_ns(const struct session *session)
 {
     return MAX(process_filter_polled_ns(session->filter), session->aggregates->last_ns);
