@@ -1,5 +1,6 @@
 """Advice is there where it would help and absent where it would not, and --verify measures it."""
 
+import json
 import re
 
 import pytest
@@ -67,10 +68,28 @@ def test_small_commits(lab, profiler):
     assert advice["8 clients"]["cost"] == "none"
 
 
-def test_a_prediction_is_a_floor_where_nearly_the_whole_budget_goes(slow_server, bpf):
-    # Enough that one stall of the machine does not outweigh the work between the flushes.
-    recording = advice_on(bpf, slow_server, INSERT, transactions=600)
-    assert recording.advice[ASYNCHRONOUS]["high"] is None and "at least" in recording.stdout
+def floor_of(recording, change):
+    """For changes that are floors on any machine. Whether others are depends on its speed."""
+    floor = recording.advice[change]
+    assert floor["high"] is None
+    assert re.search(rf"{change} +at least [\d,]+( rows)?/s", recording.stdout), recording.stdout
+    assert f"measure: {floor['measured_by']}\n" in recording.stdout
+    return floor
+
+
+@pytest.mark.parallel
+def test_copy_has_a_floor_and_a_command_that_measures_it(lab, bpf):
+    floor = floor_of(advice_on(bpf, lab.server(flush_ms=50), INSERT), "COPY, 1000 rows at a time")
+    briefly = ["--scratch", "--repeat", 1, "-T", 0.2, "--warmup", 0, "--format", "json"]
+    sweep = bpf.call(*floor["measured_by"].split()[1:], *briefly).check()
+    cells = json.loads(sweep.stdout)["cells"]
+    assert {"method": "copy", "rows": "1000"} in [each["params"] for each in cells]
+
+
+@pytest.mark.parallel
+def test_asynchronous_commit_behind_a_lock_has_a_floor_and_a_command(lab, bpf):
+    recording = advice_on(bpf, lab.server(flush_ms=50), HOT_ROW, clients=4)
+    assert "--verify" in floor_of(recording, ASYNCHRONOUS)["measured_by"]
 
 
 @pytest.mark.full_unless(engine="bpf")

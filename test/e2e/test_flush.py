@@ -350,17 +350,3 @@ def test_the_finding_leads_top_whose_parser_cannot_open_stacks(lab, pgtxprof, sl
     )
     assert not int(process_status(terminal.job())["CapPrm"], 16) & 1 << 21  # CAP_SYS_ADMIN
     load.finish()
-
-
-@pytest.mark.parallel
-def test_a_floor_says_which_command_would_measure_it(lab):
-    recording = record(lab.server(flush_ms=50), seconds=4)
-    floors = [each for each in recording.report["what_if"] if each["high"] is None]
-
-    assert {"synchronous_commit=off", "COPY, 1000 rows at a time"} <= {e["change"] for e in floors}
-    for each in floors:
-        assert f"measure: {each['measured_by']}\n" in recording.stdout
-    words = recording.advice["COPY, 1000 rows at a time"]["measured_by"].split()[1:]
-    briefly = ["--scratch", "--repeat", 1, "-T", 0.2, "--warmup", 0, "--format", "json"]
-    cells = json.loads(lab.profiler().call(*words, *briefly).check().stdout)["cells"]
-    assert {"method": "copy", "rows": "1000"} in [each["params"] for each in cells]

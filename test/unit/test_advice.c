@@ -194,6 +194,19 @@ static void textbook_cases_come_out(void **state G_GNUC_UNUSED)
     assert_near(predict(&(struct load){.us[ROW_CPU] = 10000}, "2 clients").per_second, 200, 0.15);
 }
 
+/* Warm caches can save most of a short transaction's work, but only a part of a long one's. */
+static void only_a_range_that_is_too_wide_becomes_a_floor(void **state G_GNUC_UNUSED)
+{
+    for (int cpu_us = 400; cpu_us <= 800; cpu_us *= 2) {
+        struct what_if what_if = predict(
+            &(struct load){.us = {[ROW_CPU] = cpu_us, [ROW_WAL_SYNC] = 50000}, COMMITS(1)}, ASYNC);
+
+        assert_int_equal(isnan(what_if.high) != 0, cpu_us == 400);
+        assert_near(what_if.low, 1e6 / cpu_us, 0.1);
+        assert_contains(what_if.measured_by, "--verify");
+    }
+}
+
 static void asynchronous_commit_names_its_price(void **state G_GNUC_UNUSED)
 {
     static const struct {
@@ -347,6 +360,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(remedies_are_offered_on_evidence),
         cmocka_unit_test(textbook_cases_come_out),
+        cmocka_unit_test(only_a_range_that_is_too_wide_becomes_a_floor),
         cmocka_unit_test(asynchronous_commit_names_its_price),
         cmocka_unit_test(every_prediction_is_sound),
         cmocka_unit_test(a_distant_client_is_told_to_pipeline),
