@@ -243,6 +243,22 @@ static void a_stuck_call_is_charged_as_it_goes_and_once(void **state G_GNUC_UNUS
     assert_int_equal(item(total, ITEM_CALL, "futex")->count, 1);
 }
 
+/* The kernel times a call's entry and user space its progress, and their clocks can disagree. */
+static void progress_from_before_a_calls_entry_takes_no_time_from_it(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(MockServer) server = mock_server_new();
+    struct mock *mock = &server->backend, early;
+
+    mock_start_query(mock, UPDATE);
+    mock_enter(mock, "futex", 0, "Lock:tuple");
+    early = *mock;
+    early.event.exit.time_ns -= US;
+    mock_emit(&early, EVENT_PROGRESS, NULL, 0);
+    mock_leave(mock, MS);
+    mock_finish_query(mock);
+    assert_int_equal(item(audit(server), ITEM_CALL, "futex")->ns, MS);
+}
+
 static void lost_time_is_other_and_transactions_still_count(void **state G_GNUC_UNUSED)
 {
     g_autoptr(MockServer) server = mock_server_new();
@@ -565,6 +581,7 @@ int main(void)
         cmocka_unit_test(start_up_and_exit_are_connecting),
         cmocka_unit_test(queue_and_tracer_time_come_out_of_where_they_fell),
         cmocka_unit_test(a_stuck_call_is_charged_as_it_goes_and_once),
+        cmocka_unit_test(progress_from_before_a_calls_entry_takes_no_time_from_it),
         cmocka_unit_test(lost_time_is_other_and_transactions_still_count),
         cmocka_unit_test(a_reused_pid_is_a_new_backend),
         cmocka_unit_test(commits_are_credited_to_the_flush_that_served_them),

@@ -151,12 +151,13 @@ static bool is_unchanged(const struct stored_watch *a, const struct stored_watch
 static void peek_process(struct task_poller *self, struct task_record *task)
 {
     struct stored_watch stored = {0}, again = {0};
-    struct clocks now = {.time_ns = clock_now_ns()};
     struct event progress;
     guint first = self->peeked->len;
     pid_t pid = task->last.pid;
     int status = task_map_get(self->watches, pid, &stored);
     struct watch watch = stored.watch;
+    /* The state is known to hold only between the two reads. */
+    struct clocks now = {.time_ns = clock_now_ns()};
 
     if (status == EMFILE || status == ENFILE || status == ENOMEM)
         return;
