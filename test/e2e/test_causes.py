@@ -34,9 +34,10 @@ def holding_the_row(then):
     return f"begin;\n{HOT_ROW}\n{then}\ncommit;"
 
 
+# The sleeps are longer than a busy machine keeps the holder or its client from a CPU.
 HOLDERS = {
-    "client": (holding_the_row("\\sleep 10 ms"), "update hot"),
-    "sleep": (holding_the_row("select pg_sleep(0.01);"), "pg_sleep"),
+    "client": (holding_the_row("\\sleep 50 ms"), "update hot"),
+    "sleep": (holding_the_row("select pg_sleep(0.05);"), "pg_sleep"),
     "cpu": (holding_the_row(HASHING), "md5"),
 }
 
@@ -66,7 +67,7 @@ def test_advisory_lock_held_through_the_flush(lab, profiler):
 @pytest.mark.parallel
 def test_row_held_through_the_wait_for_a_standby(lab, profiler):
     server = lab.server(flush_ms=0)
-    server.add_synchronous_standby(lab.disk(flush_ms=5))
+    server.add_synchronous_standby(lab.disk(flush_ms=50))
     recording = profiler.run_until(server, server.pgbench(HOT_ROW, clients=6))
     assert found(recording) == ("lock", "replication"), recording.stdout
 
@@ -126,7 +127,7 @@ def test_group_commit(slow_server, profiler):
 
 @pytest.mark.parallel
 def test_waiting_behind_commit_delay(lab, profiler):
-    server = lab.server({"commit_delay": 10000, "commit_siblings": 0}, flush_ms=1)
+    server = lab.server({"commit_delay": 50000, "commit_siblings": 0}, flush_ms=1)
     recording = profiler.run_until(server, server.pgbench(INSERT, clients=8))
     assert found(recording) == ("wal_wait", "commit_delay"), recording.stdout
 
