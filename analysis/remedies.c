@@ -23,6 +23,10 @@
 #define COLD_PENALTY_NS 300e3
 #define COOLING_NS 500e3
 
+/* At worst the penalty goes on growing with the sleep, as this share of it, up to a limit. */
+#define DEEP_COOLING_SHARE 0.2
+#define MAX_COLD_PENALTY_NS 1e6
+
 /* The kernel overshoots a sleep by about this much. */
 #define TIMER_SLACK_NS 60e3
 
@@ -56,11 +60,13 @@ static double warming_ns(const struct baseline *baseline, const struct predictio
 {
     const struct model *current = &baseline->model;
     double asleep_ns = model_commit_ns(current) * (current->serial ? current->clients : 1);
+    double worst_ns = CLAMP(DEEP_COOLING_SHARE * asleep_ns, COLD_PENALTY_NS, MAX_COLD_PENALTY_NS);
 
     /* Even a round trip's wait cools the caches a little. */
-    return fmin(current->cpu_ns, COLD_PENALTY_NS) *
-           by_scenario(prediction, 0, 0.65 * fmin(asleep_ns / COOLING_NS, 1),
-                       0.9 * CLAMP(asleep_ns / COOLING_NS, 0.3, 1));
+    return by_scenario(
+        prediction, 0,
+        0.65 * fmin(current->cpu_ns, COLD_PENALTY_NS) * fmin(asleep_ns / COOLING_NS, 1),
+        0.9 * fmin(current->cpu_ns, worst_ns) * CLAMP(asleep_ns / COOLING_NS, 0.3, 1));
 }
 
 static double share_of_rows(const struct baseline *baseline, enum row first, enum row last)

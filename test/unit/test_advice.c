@@ -197,11 +197,11 @@ static void textbook_cases_come_out(void **state G_GNUC_UNUSED)
 /* Warm caches can save most of a short transaction's work, but only a part of a long one's. */
 static void only_a_range_that_is_too_wide_becomes_a_floor(void **state G_GNUC_UNUSED)
 {
-    for (int cpu_us = 400; cpu_us <= 800; cpu_us *= 2) {
+    for (int cpu_us = 800; cpu_us <= 4000; cpu_us *= 5) {
         struct what_if what_if = predict(
             &(struct load){.us = {[ROW_CPU] = cpu_us, [ROW_WAL_SYNC] = 50000}, COMMITS(1)}, ASYNC);
 
-        assert_int_equal(isnan(what_if.high) != 0, cpu_us == 400);
+        assert_int_equal(isnan(what_if.high) != 0, cpu_us == 800);
         assert_near(what_if.low, 1e6 / cpu_us, 0.1);
         assert_contains(what_if.measured_by, "--verify");
     }
