@@ -165,6 +165,8 @@ static bool read_all(struct subject *subject)
     find_call(&subject->watch, process.is_running);
     if (!peek_schedule(subject->schedule_fd, &schedule))
         schedule.run_ns = process_run_ns(event->pid);
+    if (schedule.run_ns == PROCESS_IS_GONE) /* its exit has the counters of the last poll */
+        return false;
     subject->is_asleep = event->nr != NO_CALL && has_same_state(subject);
     event->exit = (struct clocks){clock_now_ns(), schedule.queue_ns, 0};
     event->context_switches = schedule.slices;
@@ -174,7 +176,7 @@ static bool read_all(struct subject *subject)
     subject->last.user_ticks = process.user_ticks;
     subject->last.kernel_ticks = process.kernel_ticks;
     read_tuples(subject);
-    return schedule.run_ns != PROCESS_IS_GONE;
+    return true;
 }
 
 /* An open descriptor fails for good once its process is reaped, even if the PID is reused. */
