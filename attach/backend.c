@@ -69,8 +69,8 @@ static void read_name(pid_t pid, guint64 pointer_address, char out[PG_NAME_BYTES
 
 guint64 backend_time_ns(gint64 timestamp)
 {
-    guint64 age_us = (guint64)(g_get_real_time() - POSTGRES_EPOCH_US) - (guint64)timestamp;
-    guint64 now_ns = clock_now_ns();
+    uint64_t unix_ns, now_ns = clock_now_with_unix_ns(&unix_ns);
+    guint64 age_us = unix_ns / NS_PER_US - POSTGRES_EPOCH_US - (guint64)timestamp;
 
     return timestamp > 0 && age_us < now_ns / NS_PER_US ? now_ns - age_us * NS_PER_US : 0;
 }

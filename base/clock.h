@@ -20,3 +20,15 @@ static inline uint64_t clock_now_ns(void)
 {
     return clock_read_ns(CLOCK_MONOTONIC);
 }
+
+/* The monotonic time, and the wall clock's at that moment: no preemption lies between the reads. */
+static inline uint64_t clock_now_with_unix_ns(uint64_t *unix_ns)
+{
+    uint64_t now_ns;
+
+    do {
+        now_ns = clock_now_ns();
+        *unix_ns = clock_read_ns(CLOCK_REALTIME);
+    } while (clock_now_ns() - now_ns > NS_PER_MS);
+    return now_ns;
+}

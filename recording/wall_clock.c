@@ -35,14 +35,9 @@ static struct clock_reading in_local_zone(struct clock_reading reading)
 
 struct clock_reading clock_reading_now(void)
 {
-    uint64_t before_ns, unix_ns;
+    uint64_t unix_ns, now_ns = clock_now_with_unix_ns(&unix_ns);
 
-    /* A preemption between the two reads would pass for a step. */
-    do {
-        before_ns = clock_now_ns();
-        unix_ns = clock_read_ns(CLOCK_REALTIME);
-    } while (clock_now_ns() - before_ns > NS_PER_MS);
-    return in_local_zone((struct clock_reading){(int64_t)before_ns, (int64_t)unix_ns, 0, "UTC"});
+    return in_local_zone((struct clock_reading){(int64_t)now_ns, (int64_t)unix_ns, 0, "UTC"});
 }
 
 bool wall_clock_add(struct wall_clock *clock, struct clock_reading reading)
