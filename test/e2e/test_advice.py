@@ -73,7 +73,8 @@ def floor_of(recording, change):
     floor = recording.advice[change]
     assert floor["high"] is None
     assert re.search(rf"{change} +at least [\d,]+( rows)?/s", recording.stdout), recording.stdout
-    assert f"measure: {floor['measured_by']}\n" in recording.stdout
+    for each in recording.advice.values():
+        assert each["high"] or f"measure: {each['measured_by']}\n" in recording.stdout
     return floor
 
 
@@ -268,21 +269,18 @@ def test_verify_needs_a_second_flag_to_weaken_durability(slower_server, bpf):
     assert slower_server.sql("show synchronous_commit") == "on"
 
 
-@pytest.mark.parametrize("flush_ms", [5, 50])
-def test_verify_finds_a_lower_bound_to_be_reached(lab, bpf, flush_ms):
-    """The longer the flush, the colder is the work that the prediction starts from."""
-    server = lab.server(flush_ms=flush_ms)
-    load = server.pgbench(INSERT, seconds=4)
-    recording = bpf.run(server, load.argv, "--verify", "--allow-data-loss")
+def test_verify_finds_a_lower_bound_to_be_reached(slow_server, bpf):
+    load = slow_server.pgbench(HOT_ROW, clients=4, seconds=4)
+    recording = bpf.run(slow_server, load.argv, "--verify", "--allow-data-loss")
     line = re.search(
         rf"{ASYNCHRONOUS} +at least ([\d,]+)/s +([\d,]+)/s, as predicted", recording.stdout
     )
     assert line, recording.stdout
     bound, measured = (int(figure.replace(",", "")) for figure in line.groups())
     assert 3 * recording.report["transactions"]["per_second"] < bound <= measured
-    # The second run lasted as long, and wrote all the rows that the first did not.
-    written = rows_written(server) - recording.report["transactions"]["count"]
-    assert measured == pytest.approx(written / 4, rel=0.1)
+    # The second run lasted as long, and made all the updates that the first did not.
+    updates = int(slow_server.sql("select v from hot")) - recording.report["transactions"]["count"]
+    assert measured == pytest.approx(updates / 4, rel=0.1)
 
 
 def test_verify_tries_a_harmless_setting_with_one_flag(lab, bpf):
