@@ -128,6 +128,9 @@ static void scale_relations(struct work *work, const struct item *covered, doubl
         each->tuples_read *= by;
         each->tuples_fetched *= by;
         each->buffers *= by;
+        /* A sample can begin between the read of an index entry and the fetch of its row. */
+        if (each->is_index && (work->is_estimate || coverage < 1))
+            each->tuples_read = MAX(each->tuples_read, each->tuples_fetched);
     }
 }
 

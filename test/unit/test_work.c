@@ -1,10 +1,13 @@
-/* The readers of a backend's work, on made-up memory in this process. */
-#include "test/unit/check.h"
+/* The readers of a backend's work, on made-up memory in this process, and its scaling. */
+#include "test/unit/mock_recording.h"
 
 #include <unistd.h>
 
+#include "analysis/work.h"
 #include "attach/build.h"
 #include "attach/relcache.h"
+#include "profile/evidence.h"
+#include "profile/work_counter.h"
 #include "tracer/peek.h"
 
 #define WORDS 512
@@ -87,11 +90,41 @@ static void random_memory_ends_every_walk_and_names_nothing(void **state G_GNUC_
     }
 }
 
+static void add_evidence(struct tally *tally, enum evidence_measure measure, const char *name,
+                         struct item figures)
+{
+    item_merge(tally_item(tally, ITEM_EVIDENCE, g_intern_string(name), measure), &figures);
+}
+
+/* Exact counts are the server's own, and stay as they are. */
+static void a_sampled_index_reads_as_many_tuples_as_it_fetches(void **state G_GNUC_UNUSED)
+{
+    for (uint64_t factor = 1; factor <= 10; factor *= 10) {
+        g_autoptr(Recording) recording = recording_of(&(struct load){.us[ROW_CPU] = 100});
+        struct scope *statement = add_scope(recording, "statement", "select k");
+        g_autoptr(Work) work = NULL;
+
+        add_evidence(&statement->tally, EVIDENCE_WORK, work_counter_name(WORK_BUFFER_HITS, false),
+                     (struct item){.count = 1, .bytes = 4 * factor});
+        add_evidence(&statement->tally, EVIDENCE_WORK, work_counter_name(WORK_BUFFER_READS, false),
+                     (struct item){.count = 1});
+        add_evidence(&statement->tally, EVIDENCE_WORK,
+                     work_counter_name(WORK_TUPLE_COVERAGE, false),
+                     (struct item){.count = 1, .bytes = 4});
+        add_evidence(&statement->tally, EVIDENCE_TUPLES, "{\"name\":\"k\",\"index\":true}",
+                     (struct item){.count = 1, .bytes = 9, .errors = 10, .ns = 4});
+        work = work_of_statement(recording, statement);
+        assert_near(work_relation(work, "k")->tuples_fetched, 10.0 * (double)factor, 1e-9);
+        assert_near(work_relation(work, "k")->tuples_read, factor == 1 ? 9 : 100, 1e-9);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_relations_are_read_in_either_minor_release),
         cmocka_unit_test(random_memory_ends_every_walk_and_names_nothing),
+        cmocka_unit_test(a_sampled_index_reads_as_many_tuples_as_it_fetches),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
