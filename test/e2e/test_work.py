@@ -143,8 +143,11 @@ def test_a_busy_load_is_sampled_and_scaled(lab, watching, is_tls):
     recording = profiler.attach("--all", *options, server=server)
     load.start()
     recording.await_totals(3, 3000)
-    enough = "select min(value) >= 20 from facts where name in ('windows', 'traced_transactions')"
-    recording.child.wait_for(lambda: not options or recording.query(enough) == [(1,)], "windows")
+    # The index's tuples then have a standard error of about 6%.
+    enough = "select min(value) >= 70 from facts where name in ('windows', 'traced_transactions')"
+    recording.child.wait_for(
+        lambda: not options or recording.query(enough) == [(1,)], "windows", timeout_s=240
+    )
     load.finish()
     recording.stop()
 
