@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/counter.h"
 #include "profile/classify.h"
 #include "profile/transactions.h"
 #include "tracer/calls.h"
@@ -343,7 +344,7 @@ static inline void describe_call(const struct process_ledger *process,
     };
     const struct event *event = facts->event;
     const struct file *file = facts->descriptor.file;
-    uint64_t wall_ns = event->exit.time_ns - MIN(event->enter.time_ns, event->exit.time_ns);
+    uint64_t wall_ns = rise(event->enter.time_ns, event->exit.time_ns);
 
     call->step.start_ns = event->enter.time_ns;
     call->step.duration_ns = wall_ns - MIN(event->exit.tracer_ns - event->enter.tracer_ns, wall_ns);
