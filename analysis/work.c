@@ -42,7 +42,7 @@ static void read_counters(struct work *work, const struct tally *tally, bool is_
         work->full_page_images = factor * amount(tally, WORK_FULL_PAGE_IMAGES, true);
 }
 
-static double polled_share(const struct tally *tally)
+static double polled_running_share(const struct tally *tally)
 {
     double running_ns = (double)tally_busy_ns(tally) - (double)tally->row_ns[ROW_CLIENT];
 
@@ -198,7 +198,7 @@ struct work *work_of_statement(const struct recording *recording, const struct s
     const struct item *traced = find_counter(tally, WORK_BUFFER_HITS, false);
     const struct item *rows = find_counter(tally, WORK_ROWS, false);
     bool has_polls = recording->facts.polled_ns > 0;
-    double polled = polled_share(tally);
+    double polled = polled_running_share(tally);
     struct work *work = work_new();
 
     if (!has_polls || traced->count) {
