@@ -257,7 +257,9 @@ static enum row cpu_queue(const struct recording *recording, enum row row, GStri
         APPEND("Other processes%s use %s of the server's %s cores: a busy neighbour.",
                row_share(total, ROW_TRACER) > 0.2 ? ", the ptrace engine among them," : "",
                AMOUNT(others), COUNT(use.cores));
-        return ROW_NONE;
+        /* It is the cause if at least half of the queue would go with it. */
+        if (others >= wanted - use.cores)
+            return ROW_NONE;
     }
     if (wanted > 1.2 * use.cores)
         APPEND("There are too many backends: %s want a CPU at once, on %s core%s.", AMOUNT(wanted),
