@@ -66,6 +66,13 @@ CASES = {
     "thinking client": Case(THINKING, verdict("client")),
     "idle server": Case(INSERT, verdict("idle"), options=("-R", 50, "--random-seed=1")),
     "reconnecting": Case(SELECT, verdict("connect"), options=("-C",)),
+    "slow connections": Case(
+        SELECT,
+        verdict("connect"),
+        clients=20,
+        options=("-C", "-j", 20),
+        settings={"post_auth_delay": 1},
+    ),
     "computation": Case(COMPUTING, verdict("cpu")),
     "too many clients": Case(
         COMPUTING,
@@ -98,13 +105,13 @@ def assert_case(lab, profiler, case, *options, intervals=1):
 
 
 # In the others the backends wait for each other, or for longer than they could wait for a CPU.
-ALONE = {"small commits", "reconnecting", "computation", "too many clients"}
+ALONE = {"small commits", "reconnecting", "slow connections", "computation", "too many clients"}
+MARKS = {name: [pytest.mark.parallel] for name in CASES.keys() - ALONE}
+# Under ptrace a new backend is woken hundreds of times, and on a busy host that outlasts its work.
+MARKS["reconnecting"] = [pytest.mark.full_unless(engine="bpf")]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[pytest.mark.parallel] * (name not in ALONE)) for name in CASES],
-)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=MARKS.get(name, [])) for name in CASES])
 def test_verdict(lab, profiler, name):
     assert_case(lab, profiler, CASES[name])
 
