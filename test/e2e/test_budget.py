@@ -23,7 +23,7 @@ def total(budget, field):
 @pytest.mark.parametrize("name", LOADS)
 def test_budget_explains_pgbenchs_throughput(slow_server, profiler, name):
     script, clients = LOADS[name]
-    load = slow_server.pgbench(script, clients=clients, seconds=4)
+    load = slow_server.pgbench(script, clients=clients, seconds=8)
     recording = profiler.run(slow_server, load.argv)
     report, per_second = recording.report, load.parse(recording.stdout).per_second
 

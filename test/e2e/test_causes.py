@@ -109,18 +109,19 @@ def test_flusher_that_was_not_watched(slow_server, profiler):
     assert watch.report["group_commit"]["unseen_share"] > 0.5
 
 
-def test_group_commit(slow_server, profiler):
-    before = slow_server.disk.flushes()
-    load = slow_server.pgbench(INSERT, clients=32)
-    recording = profiler.run_until(slow_server, load, transactions=3000)
-    flushes = slow_server.disk.flushes() - before
+def test_group_commit(lab, profiler):
+    server = lab.server(flush_ms=25)
+    before = server.disk.flushes()
+    load = server.pgbench(INSERT, clients=32)
+    recording = profiler.run_until(server, load, transactions=3000)
+    flushes = server.disk.flushes() - before
     commits = load.parse(recording.stdout).transactions
 
     group = recording.report["group_commit"]
     assert sum(group["flushes"].values()) == pytest.approx(flushes, abs=3)
     assert group["commits_per_flush"] == pytest.approx(commits / flushes, rel=0.03)
     assert sum(each["flushes"] for each in group["distribution"]) == sum(group["flushes"].values())
-    asleep = flushes * 0.005 / recording.report["duration_s"]
+    asleep = flushes * 0.025 / recording.report["duration_s"]
     assert 0.98 * asleep < group["device_busy"] < min(1.3 * asleep, 1.01)
     assert "Backends take turns" in summary(recording)
 

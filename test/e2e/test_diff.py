@@ -8,7 +8,8 @@ import pytest
 from harness import INSERT, SELECT, Lab
 
 FINE = ("--interval", "100ms")
-PACED = ("-R", 50)
+PACED = ("-R", 25)
+FLUSH_MS = 30
 
 
 class Bench:
@@ -23,11 +24,14 @@ class Bench:
         load = self.server.pgbench(script, *options, seconds=seconds, **keywords)
         return (profiler or self.profiler).run(self.server, load.argv, *FINE).path
 
-    def record_steady(self, flush_ms=10, seconds=2):
-        """Of inserts that all take about one flush."""
+    def record_steady(self, flush_ms=FLUSH_MS, seconds=6):
+        """Of inserts that all take about one flush, ten to an interval."""
         self.server.disk.set_delay(flush_ms)
         load = self.server.pgbench(INSERT, seconds=seconds, logs=True)
-        return self.profiler.run_undisturbed(self.server, load, *FINE, slow_ms=flush_ms + 25).path
+        interval = ("--interval", f"{10 * FLUSH_MS}ms")
+        return self.profiler.run_undisturbed(
+            self.server, load, *interval, slow_ms=3.5 * FLUSH_MS
+        ).path
 
     def call(self, *arguments):
         return self.profiler.call("diff", *arguments)
@@ -45,7 +49,9 @@ def bench():
 @pytest.fixture(scope="module")
 def repeats(bench):
     """Three runs a side, taking turns. A quarter more time a commit is a fifth less speed."""
-    runs = [(bench.record_steady(), bench.record_steady(flush_ms=12.6)) for _ in range(3)]
+    runs = [
+        (bench.record_steady(), bench.record_steady(flush_ms=1.26 * FLUSH_MS)) for _ in range(3)
+    ]
     return list(zip(*runs))
 
 
@@ -74,7 +80,7 @@ def warnings(diff):
 @pytest.mark.parametrize("pairs, most_alarms, fewest_narrow", [(5, 1, 3), (20, 2, 15)])
 def test_a_load_seldom_differs_from_itself(bench, pairs, most_alarms, fewest_narrow):
     """No run is used twice: one odd run in many pairs would be many false alarms."""
-    runs = [bench.record_steady(seconds=1) for _ in range(2 * pairs)]
+    runs = [bench.record_steady(seconds=3) for _ in range(2 * pairs)]
     diffs = [bench.diff(*pair) for pair in zip(runs[:pairs], runs[pairs:])]
     summaries = [diff["summary"] for diff in diffs]
     assert sum(diff["significant"] for diff in diffs) <= most_alarms, summaries
@@ -89,7 +95,7 @@ def test_a_slowdown_of_a_fifth_is_found_in_its_row(bench, fast, slow):
     assert diff["low"] < diff["ratio"] < diff["high"] < 1
     assert diff["ratio"] == pytest.approx(0.8, abs=0.05)
     assert diff["rows"][0]["row"] == "wal_sync"
-    assert diff["rows"][0]["delta_us"] == pytest.approx(2600, rel=0.2)
+    assert diff["rows"][0]["delta_us"] == pytest.approx(260 * FLUSH_MS, rel=0.2)
     assert diff["syscalls"][0]["name"] == "fdatasync"
     assert diff["statements"][0]["text"].startswith("insert into t")
     assert diff["allowance"] > 0 and diff["differences"] == []
@@ -118,7 +124,8 @@ def test_folders_of_repeats_need_no_allowance(bench, lab, repeats):
 
 def test_a_slower_disk_is_found_where_throughput_does_not_move(bench):
     seed = "--random-seed=1"
-    diff = bench.diff(*(bench.record(INSERT, *PACED, seed, flush_ms=ms) for ms in (2, 10)))
+    runs = [bench.record(INSERT, *PACED, seed, flush_ms=ms, seconds=4) for ms in (4, 20)]
+    diff = bench.diff(*runs)
     assert diff["after"]["per_second"] == pytest.approx(diff["before"]["per_second"], rel=0.1)
     assert (diff["measure"], diff["significant"]) == ("busy_time", True)
     assert 0.18 < diff["ratio"] < 0.4

@@ -15,6 +15,8 @@ from harness.terminal import Terminal
 
 LEVELS = {"every call": [], "windows": ["--overhead", "1%"]}
 STAGES = ["page_cache", "queue", "write", "journal", "cache_flush", "other"]
+SLOW_MS = 16  # a request wakes several threads, and on a busy host that adds up to 2 ms
+SLOW_US = 1000 * SLOW_MS
 
 on_each_file_system = pytest.mark.parametrize("file_system", ["ext4", "xfs", "btrfs"])
 at_each_level = pytest.mark.parametrize("level", LEVELS)
@@ -72,7 +74,7 @@ def add_tablespace(server):
 @at_each_level
 def test_a_device_that_is_slow_to_empty_its_cache(lab, file_system, level):
     server = lab.server_on_loop_device(file_system)
-    server.disk.set_delay(4)
+    server.disk.set_delay(SLOW_MS)
     recording = record(server, level)
 
     assert server.disk.name in first_finding(recording, "device_flush")["summary"]
@@ -81,9 +83,9 @@ def test_a_device_that_is_slow_to_empty_its_cache(lab, file_system, level):
     assert (flush["device"], flush["file_system"]) == (server.disk.name, file_system)
     assert (flush["write_cache"], flush["fua"], flush["shares_device"]) == (True, False, False)
     assert flush["mount_point"] == str(server.disk.path) and "rw" in flush["mount_options"]
-    assert device["flush_us"] == pytest.approx(4000, rel=0.2)
+    assert device["flush_us"] == pytest.approx(SLOW_US, rel=0.2)
     each = round(device["flushes_per_second"] / recording.report["transactions"]["per_second"])
-    assert stage_us(recording, "cache_flush") == pytest.approx(4000 * each, rel=0.2)
+    assert stage_us(recording, "cache_flush") == pytest.approx(SLOW_US * each, rel=0.2)
     for interval in recording.report["intervals"][:2]:
         assert interval["flush"]["stages"]["cache_flush"]["share"] > 0.6
         assert interval["flush"]["devices"][0]["name"] == server.disk.name
@@ -96,11 +98,11 @@ def test_a_device_that_is_slow_to_empty_its_cache(lab, file_system, level):
 @pytest.mark.parametrize("method", ["fdatasync", "open_datasync"])
 def test_a_device_that_is_slow_to_write(lab, file_system, method):
     server = lab.server_on_loop_device(file_system, {"wal_sync_method": method})
-    server.disk.set_delay(0, write_ms=3)
+    server.disk.set_delay(0, write_ms=SLOW_MS)
     recording = record(server)
 
     assert first_finding(recording, "device_flush")["summary"].endswith("is slow to write.")
-    assert stage_us(recording, "write") == pytest.approx(3000, rel=0.2)
+    assert stage_us(recording, "write") == pytest.approx(SLOW_US, rel=0.2)
 
 
 @ext4_unless_full
@@ -108,7 +110,7 @@ def test_a_device_that_is_slow_to_write(lab, file_system, method):
 @at_each_level
 def test_a_journal_commit_with_each_flush_and_its_fix(lab, file_system, level):
     server = lab.server_on_loop_device(file_system, {"wal_sync_method": "fsync"})
-    server.disk.set_delay(4)
+    server.disk.set_delay(SLOW_MS)
     recording = record(server, level)
     finding = first_finding(recording, "journal_commit")
 
@@ -150,7 +152,7 @@ def test_a_cgroups_limit_and_its_fix(lab, file_system, kind, limit, words, level
 def test_a_limit_that_is_not_reached_is_not_blamed(lab):
     server = lab.server_on_loop_device()
     server.disk.limit(server, "iops", 5000)
-    server.disk.set_delay(4)
+    server.disk.set_delay(SLOW_MS)
     recording = record(server)
 
     first_finding(recording, "device_flush")
@@ -226,7 +228,7 @@ def test_wal_on_a_device_that_it_shares_with_a_bulk_load(lab):
 
 def test_those_who_wait_for_anothers_flush_count_toward_its_finding(lab):
     server = lab.server_on_loop_device()
-    server.disk.set_delay(4)
+    server.disk.set_delay(SLOW_MS)
     recording = record(server, clients=16)
 
     assert recording.report["verdict"]["bottleneck"] == "wal_wait"
@@ -237,13 +239,13 @@ def test_those_who_wait_for_anothers_flush_count_toward_its_finding(lab):
 @pytest.mark.parametrize("build", BUILD_NAMES)
 def test_each_version_has_stages(lab, build):
     server = lab.server_on_loop_device(build=build)
-    server.disk.set_delay(4)
+    server.disk.set_delay(SLOW_MS)
     first_finding(record(server, seconds=1), "device_flush")
 
 
 def test_a_server_in_a_container(lab, pgtxprof):
     server = Container(lab, disk=LoopDisk(lab))
-    server.disk.set_delay(4)
+    server.disk.set_delay(SLOW_MS)
     server.pgbench(INSERT).start()
     recording = pgtxprof.attach("--all", "-T", 2, server=server).wait()
 
@@ -264,14 +266,14 @@ def test_another_file_system_has_unknown_stages_and_only_small_commits(lab):
 def test_without_the_right_to_read_stacks_it_says_so_and_still_has_the_device(lab):
     require_ptrace_without_root()
     server = lab.server_on_loop_device()
-    server.disk.set_delay(4)
+    server.disk.set_delay(SLOW_MS)
     server.pgbench(INSERT).start()
     profiler = lab.profiler("poll", user=SERVER_USER)
     recording = profiler.attach("--all", "-T", 1.5, server=server).wait()
     flush = recording.report["flush"]
 
     assert flush["stages"] is None and "CAP_SYS_ADMIN" in flush["unknown"]
-    assert flush["devices"][0]["flush_us"] == pytest.approx(4000, rel=0.2)
+    assert flush["devices"][0]["flush_us"] == pytest.approx(SLOW_US, rel=0.2)
 
 
 @pytest.fixture(scope="module")
@@ -281,7 +283,7 @@ def slowed():
         server = lab.server_on_loop_device()
         server.disk.set_delay(0, write_ms=2)
         before = [record(server, seconds=1) for _ in range(5)]
-        server.disk.set_delay(6, write_ms=2)
+        server.disk.set_delay(SLOW_MS, write_ms=2)
         yield server, before, [record(server, seconds=1) for _ in range(5)]
 
 
@@ -291,7 +293,7 @@ def test_diff_accounts_for_a_slower_flush_by_stage(pgtxprof, slowed):
     diff = json.loads(pgtxprof.call("diff", *paths, "--format", "json").check().stdout)
 
     assert diff["flush_stages"][0]["name"] == "cache_flush"
-    assert diff["flush_stages"][0]["delta_us"] == pytest.approx(6000, rel=0.3)
+    assert diff["flush_stages"][0]["delta_us"] == pytest.approx(SLOW_US, rel=0.3)
     assert "Within the flush it is in cache_flush" in diff["summary"]
     assert re.search(r"by stage.*\n  cache_flush", pgtxprof.call("diff", *paths).stdout)
 
@@ -305,7 +307,7 @@ def test_history_does_too(lab, slowed, kind):
     change = min(history.check()["changes"], key=lambda each: each["ratio"])
 
     assert change["flush_stages"][0]["name"] == "cache_flush"
-    assert change["flush_stages"][0]["delta_us"] == pytest.approx(6000, rel=0.3)
+    assert change["flush_stages"][0]["delta_us"] == pytest.approx(SLOW_US, rel=0.3)
     text = history.call("check").stdout
     assert "wal_sync by stage" in text and "slow" in text.splitlines()[0], text
 
@@ -315,7 +317,7 @@ def test_a_range_has_its_own_finding(lab, pgtxprof):
     server.pgbench(INSERT).start()
     recording = pgtxprof.attach("--all", server=server)
     recording.await_intervals(2)
-    server.disk.set_delay(4)
+    server.disk.set_delay(SLOW_MS)
     recording.await_intervals(3)
     recording.stop()
 

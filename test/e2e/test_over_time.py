@@ -29,13 +29,15 @@ def deepest_dip(watch):
     return min(dips, key=lambda dip: dip["per_second"])
 
 
-def test_stalled_flush(slow_server, profiler):
-    def stall():
-        slow_server.disk.set_delay(300)
-        time.sleep(0.6)
-        slow_server.disk.set_delay(5)
+def test_stalled_flush(lab, profiler):
+    server = lab.server(flush_ms=15)
 
-    watch = watch_a_disturbance(slow_server, profiler, INSERT, stall)
+    def stall():
+        server.disk.set_delay(300)
+        time.sleep(0.6)
+        server.disk.set_delay(15)
+
+    watch = watch_a_disturbance(server, profiler, INSERT, stall)
     dip = deepest_dip(watch)
     assert (dip["cause"], dip["row"]) == ("stalled_flush", "wal_sync")
     assert -0.3 < dip["start_s"] - watch.steady_s < 0.6

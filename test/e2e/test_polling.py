@@ -224,7 +224,10 @@ def test_the_verdict_and_shares_are_those_of_every_call(lab, slow_server, mode, 
 
 
 NAP = "select pg_sleep(0.002);\n"
-NAPS = {"simple": NAP, "pipeline": f"\\startpipeline\n{NAP * 4}\\endpipeline\n"}
+NAPS = {
+    "simple": "select pg_sleep(0.004);\n",
+    "pipeline": f"\\startpipeline\n{NAP * 4}\\endpipeline\n",
+}
 
 
 @pytest.mark.parametrize("build", EVERY_MAJOR)
@@ -270,7 +273,7 @@ def test_cpu_samples_give_polls_the_calls_that_have_no_wait_event(server, pgtxpr
 
 @pytest.mark.parametrize("transport", ["plain", "tls"])
 def test_windows_give_calls_latency_and_kinds(lab, pgtxprof, transport):
-    server = lab.server(tls_settings(lab), flush_ms=5)
+    server = lab.server(tls_settings(lab), flush_ms=10)
     where = {"host": "127.0.0.1", "sslmode": "require"} if transport == "tls" else {}
     script = f"begin;\n{SELECT}\n{INSERT}\ncommit;"
     server.pgbench(script, application_name="load", protocol="prepared", **where).start()
@@ -281,8 +284,8 @@ def test_windows_give_calls_latency_and_kinds(lab, pgtxprof, transport):
 
     assert report["syscalls"]["fdatasync"]["per_transaction"] == pytest.approx(1, abs=0.03)
     assert report["syscalls"]["pwrite64"]["per_transaction"] == pytest.approx(1, abs=0.03)
-    assert 5000 * 0.98 < report["syscalls"]["fdatasync"]["p50_us"] < 6000
-    assert 5000 < report["transactions"]["latency_us"]["p50"] < 7000
+    assert 10_000 * 0.98 < report["syscalls"]["fdatasync"]["p50_us"] < 12_000
+    assert 10_000 < report["transactions"]["latency_us"]["p50"] < 14_000
     assert recording.statement("insert")["count"] == pytest.approx(count, rel=0.1)
     flushing_us = recording.statement("insert")["budget"]["wal_sync"]["total_us"]
     assert flushing_us == pytest.approx(report["budget"]["wal_sync"]["total_us"], rel=0.1)

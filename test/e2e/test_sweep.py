@@ -37,29 +37,29 @@ def slow_wal(lab, flush_ms):
 
 
 def test_batch_shows_where_copy_overtakes_insert(lab, bpf):
-    places = slow_wal(lab, flush_ms=12)
-    options = [*places, "--rows", "1, 10, 1k", "--repeat", 1, "-T", "0.6s"]
+    places = slow_wal(lab, flush_ms=36)
+    options = [*places, "--rows", "1, 10, 3k", "--repeat", 1, "-T", "1.8s"]
     result = sweep(bpf, "--preset", "Batch", *options, *BRIEF)
 
     def rate(method, rows):
         return cell(result, method=method, rows=rows)["rows_per_second"]
 
-    assert 60 < rate("insert", 1) < 1000 / 12
+    assert 20 < rate("insert", 1) < 1000 / 36
     assert 8 < rate("insert", 10) / rate("insert", 1) < 11
     for rows in (1, 10):
         assert rate("copy", rows) == pytest.approx(rate("insert", rows), rel=0.2)
-    assert rate("copy", 1000) > 1.5 * rate("insert", 1000)
+    assert rate("copy", 3000) > 1.5 * rate("insert", 3000)
     small = cell(result, method="insert", rows=1)
-    assert small["bottleneck"] == "wal_sync" and small["latency_us"]["p50"] > 0.98 * 12000
+    assert small["bottleneck"] == "wal_sync" and small["latency_us"]["p50"] > 0.98 * 36000
     assert small["flushes_per_transaction"] == pytest.approx(1, abs=0.1)
     assert small["wal"]["file_system"].startswith("fuse")
-    shares = cell(result, method="insert", rows=1000)["budget"]
+    shares = cell(result, method="insert", rows=3000)["budget"]
     assert shares["wal_sync"]["share"] < 0.6 < 0.9 < small["budget"]["wal_sync"]["share"]
     assert not list(places[-1].iterdir())
 
 
 def test_durability_names_the_wall(lab, bpf):
-    options = [*slow_wal(lab, flush_ms=12), "--repeat", 1, "-T", 0.4]
+    options = [*slow_wal(lab, flush_ms=25), "--repeat", 1, "-T", 1]
     result = sweep(bpf, "--preset", "durability", *options, *BRIEF)
 
     def at(commit, fsync, pages="on"):

@@ -18,6 +18,8 @@ Take fixtures from conftest.py: `lab`, `server`, `slow_server` (a flush takes 5 
   advice, which need both a count and a duration, use Profiler.run_until(). Where time is the
   subject, compare figures of one run, use a bound that no delay can break, or use
   Profiler.run_undisturbed().
+- A busy host adds up to 2 ms to a flush or sleep, and more under ptrace. Where a figure is held
+  to a planted delay, plant one that is long enough for that to lie within the tolerance.
 - Wait for a condition, with wait_until() or Child.wait_for(), and never for a length of time.
 - `server` flushes to the machine's own disk, which takes 0.1 ms or, after a build, 50 ms. Where
   that could change the answer, use lab.server(flush_ms=0).
