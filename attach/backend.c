@@ -129,3 +129,17 @@ bool backend_identify(const struct pg_layout *layout, pid_t pid, struct pg_ident
     /* A process that left meanwhile would otherwise seem to have empty names. */
     return read_if_known(pid, layout->processing_mode, &mode, sizeof mode);
 }
+
+bool backend_identify_early(const struct pg_layout *layout, pid_t pid, struct pg_identity *identity)
+{
+    guint64 port = backend_read_pointer(pid, layout->port);
+
+    memset(identity, 0, sizeof *identity);
+    /* The type comes first: the server sets it once it has parsed the packet. */
+    if (!port || !read_if_known(pid, layout->backend_type, &identity->backend_type, sizeof(__u32)))
+        return false;
+    read_name(pid, port + layout->port_application_offset, identity->application);
+    read_name(pid, port + layout->port_user_offset, identity->user);
+    read_name(pid, port + layout->port_database_offset, identity->database);
+    return identity->backend_type && *identity->database;
+}

@@ -27,6 +27,10 @@ bool backend_is_renamed(const struct pg_layout *layout, pid_t pid, const char *n
 /* False while the process is still starting up, or once it is gone. */
 bool backend_identify(const struct pg_layout *layout, pid_t pid, struct pg_identity *identity);
 
+/* By its client's start-up packet, which may yet be refused. False until that has arrived. */
+bool backend_identify_early(const struct pg_layout *layout, pid_t pid,
+                            struct pg_identity *identity);
+
 /*
  * Returns the current commit-related settings of `pid`, name to value, in the units of
  * pg_settings.setting: shared_buffers in blocks, work_mem in kB, max_wal_size in MB and

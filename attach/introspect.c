@@ -181,6 +181,7 @@ static void look_up_offsets(struct server *server)
     if (server->layout.port) {
         server->layout.port_database_offset = build->offsets.port_database;
         server->layout.port_user_offset = build->offsets.port_user;
+        server->layout.port_application_offset = build->offsets.port_application;
     }
 }
 

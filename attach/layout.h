@@ -73,6 +73,7 @@ struct pg_layout {
     __u32 active_state;           /* STATE_RUNNING: its value in a statement */
     __u32 port_database_offset;   /* of the pointers to these names, in *port */
     __u32 port_user_offset;
+    __u32 port_application_offset;
     struct pg_work_layout work;
 };
 

@@ -10,6 +10,7 @@ struct process_offsets {
     guint32 proc_wait_event;
     guint32 port_database;
     guint32 port_user;
+    guint32 port_application;
     guint32 status_activity;
     guint32 proc_count;
     guint32 first_slot;
@@ -28,6 +29,7 @@ static inline bool process_offsets_for(int major, struct process_offsets *out)
         {684, 0, 0, 0, 0, 0}, /* proc_wait_event */
         {328, 328, 328, 328, 320, 384}, /* port_database */
         {336, 336, 336, 336, 328, 392}, /* port_user */
+        {360, 360, 360, 360, 352, 416}, /* port_application */
         {248, 248, 248, 248, 248, 248}, /* status_activity */
         {16, 32, 32, 32, 32, 32}, /* proc_count */
         {65560, 65560, 65560, 65560, 65568, 65568}, /* first_slot */

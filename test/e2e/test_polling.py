@@ -144,6 +144,21 @@ def test_backends_that_live_between_two_polls_are_estimated(lab, pgtxprof, build
     assert "shared counters" in " ".join(recording.stdout.split())
 
 
+@pytest.mark.parametrize("build", EVERY_MAJOR)
+@pytest.mark.full_unless(build=["debian", "pg18"], mode="poll")
+def test_backends_that_exit_right_after_a_slow_start_are_counted(lab, pgtxprof, build, mode):
+    server = lab.server(build=build)
+    slowly = {"options": "-cpost_auth_delay=1", "application_name": "load"}
+    load = server.pgbench(SELECT, "-C", "-j", 10, clients=10, transactions=4, **slowly)
+    recording = pgtxprof.attach("--app", "load", "--interval", "1m", *mode, server=server)
+    load.run()
+    report = recording.stop().report
+
+    assert report["transactions"]["count"] == pytest.approx(40, rel=0.1)
+    assert recording.seconds("connect") == pytest.approx(41, rel=0.2)
+    assert report["verdict"]["bottleneck"] == "connect"
+
+
 def test_brief_backends_of_other_clients_are_left_out(server, pgtxprof):
     session = server.session(application_name="mine")
     recording = pgtxprof.attach("--app", "mine", *MODES["poll"], server=server)

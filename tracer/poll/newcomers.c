@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "attach/backend.h"
 #include "attach/process.h"
 #include "base/clock.h"
 #include "base/kernel_release.h"
@@ -136,12 +137,25 @@ static bool has_own_client(struct newcomers *self, const struct subject *subject
     return self->client.is_own;
 }
 
+static bool is_old(const struct subject *subject)
+{
+    return subject->watch.event.since_ns + BRIEF_NS < clock_now_ns();
+}
+
+/* After a slow authentication, a backend may not live until the next poll. */
+static bool read_identity(struct subject *subject)
+{
+    if (!(subject->watch.event.state.flags & STATE_STARTING))
+        return subject_identify(subject);
+    return is_old(subject) &&
+           backend_identify_early(subject->layout, subject->watch.event.pid, &subject->identity);
+}
+
 static void identify(struct newcomers *self, struct newcomer *newcomer)
 {
     struct subject *subject = &newcomer->subject;
 
-    if (newcomer->is_identified || subject->watch.event.state.flags & STATE_STARTING ||
-        !subject_identify(subject))
+    if (newcomer->is_identified || !read_identity(subject))
         return;
     if (self->listener.is_own_client && has_own_client(self, subject))
         subject->watch.event.process_flags |= PROCESS_OWN_CLIENT;
@@ -229,10 +243,19 @@ static void report_lasting(struct newcomers *self, struct newcomer *newcomer)
     }
 }
 
-static bool has_lasted(struct newcomer *newcomer, bool is_last)
+static bool is_exiting(const struct subject *subject)
 {
-    return (is_last || newcomer->subject.watch.event.since_ns + BRIEF_NS < clock_now_ns()) &&
-           subject_identify(&newcomer->subject);
+    uint8_t flag;
+
+    return backend_read(subject->watch.event.pid, subject->layout->exiting, &flag, sizeof flag) &&
+           flag;
+}
+
+/* One that is exiting may have given up its slot, which then counts it as brief. */
+static bool has_lasted(struct subject *subject, bool is_last)
+{
+    return (is_last || is_old(subject)) && subject_identify(subject) &&
+           (is_last || !is_exiting(subject));
 }
 
 void newcomers_poll(struct newcomers *self, bool is_last)
@@ -246,7 +269,7 @@ void newcomers_poll(struct newcomers *self, bool is_last)
 
         if (process_run_ns(newcomer->subject.watch.event.pid) == PROCESS_IS_GONE) {
             report_brief(self, newcomer);
-        } else if (has_lasted(newcomer, is_last)) {
+        } else if (has_lasted(&newcomer->subject, is_last)) {
             report_lasting(self, newcomer);
         } else {
             continue;
