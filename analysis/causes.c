@@ -13,9 +13,6 @@
 #define MIN_SAMPLES 20
 #define FIRST_WITH_SLRU_SETTINGS 17
 
-/* Other processes are blamed for the run queue once they use this share of the server's CPUs. */
-#define CONTENTION_SHARE 0.35
-
 /* Lock waits caused by a client are reported once they reach this share of its own time. */
 #define MIN_BLOCKING_SHARE 0.1
 
@@ -244,28 +241,26 @@ static enum row cpu_queue(const struct recording *recording, enum row row, GStri
 {
     const struct tally *total = recording->total;
     struct cpu_use use = cpu_use_of(recording);
-    double clients = isnan(use.clients) ? 0 : use.clients;
-    double others = use.machine - use.backends - use.helpers - clients;
-    double wanted = use.backends + use.helpers +
-                    ratio(row_ns_everywhere(recording, row), recording->facts.duration_ns);
+    double own = use.backends + use.helpers;
+    double wanted = own + ratio(row_ns_everywhere(recording, row), recording->facts.duration_ns);
 
     if (use.throttled > 0.1) {
         APPEND("A cgroup limit of %s cores holds the server back.", AMOUNT(use.cores));
         return ROW_NONE;
     }
-    if (others > CONTENTION_SHARE * use.cores && others > clients) {
+    if (use.neighbour > 0) {
         APPEND("Other processes%s use %s of the server's %s cores: a busy neighbour.",
                row_share(total, ROW_TRACER) > 0.2 ? ", the ptrace engine among them," : "",
-               AMOUNT(others), COUNT(use.cores));
-        /* It is the cause if at least half of the queue would go with it. */
-        if (others >= wanted - use.cores)
+               AMOUNT(use.neighbour), COUNT(use.cores));
+        /* It is the cause if a transaction would queue at most half as long without it. */
+        if ((wanted - use.cores) * own <= 0.5 * (wanted - own) * use.cores)
             return ROW_NONE;
     }
     if (wanted > 1.2 * use.cores)
         APPEND("There are too many backends: %s want a CPU at once, on %s core%s.", AMOUNT(wanted),
                COUNT(use.cores), plural(use.cores));
-    if (clients > CONTENTION_SHARE * use.cores)
-        APPEND("The load generator takes %s of the server's %s core%s.", AMOUNT(clients),
+    if (use.clients > CONTENTION_SHARE * use.cores)
+        APPEND("The load generator takes %s of the server's %s core%s.", AMOUNT(use.clients),
                COUNT(use.cores), plural(use.cores));
     return wanted > 1.2 * use.cores ? ROW_CPU : ROW_NONE;
 }

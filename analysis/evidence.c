@@ -46,6 +46,7 @@ struct cpu_use cpu_use_of(const struct recording *recording)
         .throttled = MEAN_LOAD(recording, throttled_ns),
         .client_thread_queued = MEAN_LOAD(recording, client_thread_queue_ns),
     };
+    double clients, others;
 
     use.client_thread = MEAN_LOAD(recording, client_thread_cpu_ns) + use.client_thread_queued;
     /* The client cannot run while ptrace has its backends stopped. */
@@ -56,6 +57,10 @@ struct cpu_use cpu_use_of(const struct recording *recording)
     for (guint i = 0; i < recording->helpers->len; i++)
         use.helpers +=
             ratio(on_cpu_ns(&SCOPE_AT(recording->helpers, i)->tally), facts->duration_ns);
+    clients = fmax(use.clients, 0);
+    others = use.machine - use.backends - use.helpers - clients;
+    if (others > CONTENTION_SHARE * use.cores && others > clients)
+        use.neighbour = others;
     return use;
 }
 

@@ -6,11 +6,15 @@
 /* A pause shorter than this is taken for a round trip and not for think time. */
 #define ROUND_TRIP_NS 500e3
 
+/* Other processes are blamed for the run queue once they use this share of the server's CPUs. */
+#define CONTENTION_SHARE 0.35
+
 /* How the server's CPUs were used. Amounts are in cores. */
 struct cpu_use {
     double cores;   /* available to the server, after its cgroup limit */
     double machine; /* busy, among the CPUs in its affinity mask */
     double backends, helpers, clients;
+    double neighbour;     /* other processes and the host, or 0 if too little to blame */
     double throttled;     /* the share of the time in which its cgroup was throttled */
     double client_thread; /* the busiest client thread's running and runnable share of one CPU */
     double client_thread_queued;

@@ -279,7 +279,9 @@ static bool fewer_clients(const struct baseline *baseline, struct prediction *pr
     bool oversubscribed =
         baseline->verdict->busy == ROW_CPU_QUEUE && baseline->verdict->cause == ROW_CPU;
 
-    if (!oversubscribed || current->clients < 3 * current->cores)
+    /* Fewer backends would lose more of the CPUs to a neighbour. */
+    if (!oversubscribed || current->clients < 3 * current->cores ||
+        cpu_use_of(baseline->recording).neighbour > 0)
         return false;
     /* Keep enough clients to saturate each core while some are off the CPU. */
     prediction->model.clients =
