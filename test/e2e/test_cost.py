@@ -6,7 +6,6 @@ import signal
 import pytest
 
 from harness import HASHING, INSERT, SELECT, process_status, wait_until
-from harness.pgbench import Pgbench
 
 pytestmark = pytest.mark.parallel
 
@@ -100,8 +99,7 @@ def test_report_states_the_engines_cost(server, profiler):
     assert computing.report["own_cost"] < cost / 3 and cost < 1
     # A tracepoint costs about 1 us, and two ptrace stops about 30, or far more on a busy host.
     if profiler.engine == "ptrace":
-        client = Pgbench.parse(recording.stdout)
-        assert 4 * calls < cost_us < 1e6 * client.transactions / client.per_second
+        assert 4 < cost_us / calls < 2000
         assert cost == pytest.approx(recording.share("tracer"))
     else:
         assert 0.1 < cost_us / calls < 5

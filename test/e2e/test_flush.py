@@ -239,7 +239,7 @@ def test_those_who_wait_for_anothers_flush_count_toward_its_finding(lab):
 @pytest.mark.parametrize("build", BUILD_NAMES)
 def test_each_version_has_stages(lab, build):
     server = lab.server_on_loop_device(build=build)
-    server.disk.set_delay(SLOW_MS)
+    server.disk.set_delay(4)
     first_finding(record(server, seconds=1), "device_flush")
 
 

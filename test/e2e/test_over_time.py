@@ -19,7 +19,7 @@ def watch_a_disturbance(server, profiler, script, disturb, clients=1):
     disturb()
     watch.await_intervals(6)
     watch.stop()
-    load.finish()
+    watch.client = load.finish()
     return watch
 
 
@@ -92,18 +92,18 @@ def test_steady_load_has_no_dip(slow_server, profiler):
     slow_server.disk.set_delay(20)
     watch = watch_a_disturbance(slow_server, profiler, HOT_ROW, lambda: None)
     assert watch.report["over_time"]["dips"] == []
-    assert watch.report["over_time"]["median"] == pytest.approx(48, rel=0.15)
+    assert watch.report["over_time"]["median"] == pytest.approx(watch.client.per_second, rel=0.15)
 
 
 @pytest.mark.full_unless(engine="bpf")
 def test_rare_stall(lab, profiler):
     server = lab.server(flush_ms=0)
-    server.disk.set_delay(0, every=50, stall_ms=30)
-    work = "insert into t select count(md5(g::text)) from generate_series(1, 5000) g;"
+    server.disk.set_delay(0, every=50, stall_ms=120)
+    work = "insert into t select count(md5(g::text)) from generate_series(1, 20000) g;"
     load = server.pgbench(work, transactions=600, logs=True)
-    report = profiler.run_undisturbed(server, load, slow_ms=30, planted=600 // 50 + 1).report
+    report = profiler.run_undisturbed(server, load, slow_ms=120, planted=600 // 50 + 1).report
     assert (report["verdict"]["bottleneck"], report["tail"]["cause"]) == ("cpu", "wal_sync")
-    assert report["tail"]["cause_us"] == pytest.approx(30_000, rel=0.25)
+    assert report["tail"]["cause_us"] == pytest.approx(120_000, rel=0.25)
 
 
 @pytest.mark.full_unless(engine="bpf")
