@@ -248,20 +248,19 @@ static enum row cpu_queue(const struct recording *recording, enum row row, GStri
         APPEND("A cgroup limit of %s cores holds the server back.", AMOUNT(use.cores));
         return ROW_NONE;
     }
-    if (use.neighbour > 0) {
+    if (use.neighbour > 0)
         APPEND("Other processes%s use %s of the server's %s cores: a busy neighbour.",
                row_share(total, ROW_TRACER) > 0.2 ? ", the ptrace engine among them," : "",
                AMOUNT(use.neighbour), COUNT(use.cores));
-        /* It is the cause if a transaction would queue at most half as long without it. */
-        if ((wanted - use.cores) * own <= 0.5 * (wanted - own) * use.cores)
-            return ROW_NONE;
-    }
     if (wanted > 1.2 * use.cores)
         APPEND("There are too many backends: %s want a CPU at once, on %s core%s.", AMOUNT(wanted),
                COUNT(use.cores), plural(use.cores));
     if (use.clients > CONTENTION_SHARE * use.cores)
         APPEND("The load generator takes %s of the server's %s core%s.", AMOUNT(use.clients),
                COUNT(use.cores), plural(use.cores));
+    /* A neighbour is the cause if a transaction would queue at most half as long without it. */
+    if (use.neighbour > 0 && (wanted - use.cores) * own <= 0.5 * (wanted - own) * use.cores)
+        return ROW_NONE;
     return wanted > 1.2 * use.cores ? ROW_CPU : ROW_NONE;
 }
 

@@ -134,7 +134,7 @@ static const struct {
      {.us = {[ROW_CPU] = 900, [ROW_TRACER] = 5000}, .item = {ITEM_PHASE, "plan", 0, 1}}},
     {"cpu_queue", "cpu", "too many backends", {16, QUEUED, .machine = {2, 0, 0}}},
     {"cpu_queue", "cpu_queue", "neighbour", {QUEUED, .machine = {2, 0, 0}}},
-    {"cpu_queue", "cpu_queue", "neighbour", {6, QUEUED, .machine = {2, 0, 0}}},
+    {"cpu_queue", "cpu_queue", "neighbour. There are too many", {6, QUEUED, .machine = {2, 0, 0}}},
     {"cpu_queue", "cpu", "neighbour. There are too many", {10, QUEUED, .machine = {2, 0, 0}}},
     {"cpu_queue", "cpu_queue", "cgroup", {QUEUED, .machine = {0.2, 0.8, 0}}},
     {"cpu_queue", "cpu_queue", "load generator", {QUEUED, .machine = {1.2, 0, 1}}},
