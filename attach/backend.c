@@ -132,7 +132,7 @@ bool backend_identify(const struct pg_layout *layout, pid_t pid, struct pg_ident
 
 bool backend_identify_early(const struct pg_layout *layout, pid_t pid, struct pg_identity *identity)
 {
-    guint64 port = backend_read_pointer(pid, layout->port);
+    guint64 port = layout->port_user_offset ? backend_read_pointer(pid, layout->port) : 0;
 
     memset(identity, 0, sizeof *identity);
     /* The type comes first: the server sets it once it has parsed the packet. */

@@ -119,7 +119,7 @@ static const struct {
      "PGPROC.wait_event_info", "waits and lock holders are unknown"},
     {check_status, MEMBER(status_activity), MEMBER(status_activity), MEMBER(status_activity),
      "PgBackendStatus", "finished statements may go unnamed"},
-    {check_port, MEMBER(port_user), MEMBER(port_database), MEMBER(port_user), "Port",
+    {check_port, MEMBER(port_user), MEMBER(port_database), MEMBER(port_application), "Port",
      "database and user names are unknown"},
 };
 

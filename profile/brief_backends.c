@@ -146,10 +146,10 @@ void brief_backends_add_poll(struct brief_backends *brief, const struct poll_eve
         brief->start_ups[poll->is_fleeting].handshake_ns += poll->weight_ns;
     else if (!poll->identity)
         brief->start_ups[poll->is_fleeting].running_ns += poll->weight_ns;
-    else if (poll->earns_share && client)
-        client->weight_ns += (double)poll->weight_ns;
-    else if (poll->earns_share)
-        brief->others_ns += (double)poll->weight_ns;
+    else if (client)
+        client->weight_ns += (double)poll->claim_ns;
+    else
+        brief->others_ns += (double)poll->claim_ns;
     if (!facts || !sighting_of(brief->aggregates, facts, NULL, poll, &sighting))
         return;
     if (facts->helper_type) {

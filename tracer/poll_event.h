@@ -53,9 +53,9 @@ struct poll_event {
     bool is_active;             /* as pg_stat_activity's state has it */
     bool has_moved;             /* it has run since the last event, or is ready to */
     bool is_probe;              /* it was asked for, and so is no random sample */
-    bool earns_share;           /* of the brief totals: the first poll that caught a backend */
     bool is_fleeting;           /* that brief process is of those whose time the windows divide */
     uint64_t weight_ns;         /* the time that it stands for */
+    uint64_t claim_ns;          /* its weight in dividing the brief totals, once for each backend */
     struct crowd_reading crowd;
     const struct pg_identity *identity; /* of a brief process; NULL while it is starting */
     struct brief_totals brief;

@@ -159,6 +159,28 @@ def test_backends_that_exit_right_after_a_slow_start_are_counted(lab, pgtxprof, 
     assert report["verdict"]["bottleneck"] == "connect"
 
 
+def test_slow_refusals_do_not_take_the_transactions_of_others(lab, pgtxprof):
+    server = lab.server(
+        {"shared_preload_libraries": "auth_delay", "auth_delay.milliseconds": 300}, flush_ms=0
+    )
+    rules = server.data_dir / "pg_hba.conf"
+    rules.write_text("local all mistyped password\n" + rules.read_text())
+    server.sql("select pg_reload_conf()")
+    recording = pgtxprof.attach("--all", "--interval", "1m", *MODES["poll"], server=server)
+    logins = [lab.start(server.psql_argv(user="mistyped", password="x")) for _ in range(20)]
+    assert all("authentication failed" in each.wait().stderr for each in logins)
+    server.pgbench(SELECT, "-C", transactions=200).run()
+    recording.stop()
+
+    def report_of(user):
+        child = pgtxprof.call("report", recording.path, "-f", "json", "--user", user)
+        return json.loads(child.check().stdout)
+
+    assert report_of("mistyped")["watched_s"] > 20 * 0.15
+    assert report_of("mistyped")["transactions"]["count"] < 10
+    assert report_of("postgres")["transactions"]["count"] > 170
+
+
 def test_brief_backends_of_other_clients_are_left_out(server, pgtxprof):
     session = server.session(application_name="mine")
     recording = pgtxprof.attach("--app", "mine", *MODES["poll"], server=server)

@@ -14,6 +14,14 @@
 #define TRUST_OWN_CLIENT_NS NS_PER_S
 #define TRUST_STRANGER_NS (100 * NS_PER_MS)
 
+/*
+ * A slow start is always caught, so it claims what a brief life does on average. It claims little
+ * until that user has been seen logged in, since it may be a refusal.
+ */
+#define SLOW_START_CLAIM_NS (3 * NS_PER_MS)
+#define UNPROVEN_CLAIM_NS (200 * NS_PER_US)
+#define MAX_USERS 1000
+
 struct sighting {
     struct poll_event poll;
     char *activity;
@@ -22,6 +30,7 @@ struct sighting {
 struct newcomer {
     struct subject subject;
     bool is_identified;
+    bool is_slow; /* it was identified while it was starting */
     GArray *sightings;
 };
 
@@ -32,8 +41,9 @@ struct newcomers {
     struct newcomers_listener listener;
     bool counts_teardown;
     struct forks *forks;
-    GArray *pids;   /* scratch space */
-    GPtrArray *all; /* of struct newcomer */
+    GArray *pids;      /* scratch space */
+    GPtrArray *all;    /* of struct newcomer */
+    GHashTable *users; /* the names of those that have been seen logged in */
     uint64_t found_ns, polled_ns, fleeting_ns;
     unsigned peak, exits;
     struct {
@@ -71,6 +81,7 @@ struct newcomers *newcomers_new(const struct server *server, int index, struct s
                                forks_new(server->postmaster),
                                g_array_new(false, false, sizeof(pid_t)),
                                g_ptr_array_new_with_free_func(free_newcomer),
+                               g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                                .found_ns = clock_now_ns(),
                                .polled_ns = clock_now_ns(),
                                .fleeting_ns = FLEETING_NS};
@@ -84,6 +95,7 @@ void newcomers_free(struct newcomers *self)
     forks_free(self->forks);
     g_array_unref(self->pids);
     g_ptr_array_unref(self->all);
+    g_hash_table_destroy(self->users);
     g_free(self);
 }
 
@@ -142,11 +154,23 @@ static bool is_old(const struct subject *subject)
     return subject->watch.event.since_ns + BRIEF_NS < clock_now_ns();
 }
 
-/* After a slow authentication, a backend may not live until the next poll. */
-static bool read_identity(struct subject *subject)
+static bool has_logged_in(struct newcomers *self, struct subject *subject)
 {
-    if (!(subject->watch.event.state.flags & STATE_STARTING))
-        return subject_identify(subject);
+    if (!subject_identify(subject))
+        return false;
+    if (g_hash_table_size(self->users) < MAX_USERS)
+        g_hash_table_add(self->users, g_strdup(subject->identity.user));
+    return true;
+}
+
+/* After a slow authentication, a backend may not live until the next poll. */
+static bool read_identity(struct newcomers *self, struct newcomer *newcomer)
+{
+    struct subject *subject = &newcomer->subject;
+
+    newcomer->is_slow = subject->watch.event.state.flags & STATE_STARTING;
+    if (!newcomer->is_slow)
+        return has_logged_in(self, subject);
     return is_old(subject) &&
            backend_identify_early(subject->layout, subject->watch.event.pid, &subject->identity);
 }
@@ -155,7 +179,7 @@ static void identify(struct newcomers *self, struct newcomer *newcomer)
 {
     struct subject *subject = &newcomer->subject;
 
-    if (newcomer->is_identified || !read_identity(subject))
+    if (newcomer->is_identified || !read_identity(self, newcomer))
         return;
     if (self->listener.is_own_client && has_own_client(self, subject))
         subject->watch.event.process_flags |= PROCESS_OWN_CLIENT;
@@ -197,6 +221,15 @@ static bool is_auxiliary(const struct newcomers *self, const struct newcomer *ne
            g_strv_contains(types, server_process_type(self->server, &newcomer->subject.identity));
 }
 
+static uint64_t claim_of(const struct newcomers *self, const struct newcomer *newcomer,
+                         const struct sighting *first)
+{
+    if (!newcomer->is_slow)
+        return first->poll.weight_ns;
+    return g_hash_table_contains(self->users, newcomer->subject.identity.user) ? SLOW_START_CLAIM_NS
+                                                                               : UNPROVEN_CLAIM_NS;
+}
+
 static void report_brief(struct newcomers *self, const struct newcomer *newcomer)
 {
     const struct subject *subject = &newcomer->subject;
@@ -206,7 +239,7 @@ static void report_brief(struct newcomers *self, const struct newcomer *newcomer
         struct sighting *sighting = &g_array_index(newcomer->sightings, struct sighting, i);
 
         sighting->poll.event.type = EVENT_BRIEF_POLL;
-        sighting->poll.earns_share = i == 0 && has_slot;
+        sighting->poll.claim_ns = i == 0 && has_slot ? claim_of(self, newcomer, sighting) : 0;
         sighting->poll.is_fleeting =
             subject->watch.event.since_ns + self->fleeting_ns > self->polled_ns;
         sighting->poll.event.process_flags = subject->watch.event.process_flags;
@@ -252,10 +285,12 @@ static bool is_exiting(const struct subject *subject)
 }
 
 /* One that is exiting may have given up its slot, which then counts it as brief. */
-static bool has_lasted(struct subject *subject, bool is_last)
+static bool has_lasted(struct newcomers *self, struct newcomer *newcomer, bool is_last)
 {
-    return (is_last || is_old(subject)) && subject_identify(subject) &&
-           (is_last || !is_exiting(subject));
+    struct subject *subject = &newcomer->subject;
+
+    return (is_last || is_old(subject)) && has_logged_in(self, subject) &&
+           (is_last || !newcomer->is_identified || !is_exiting(subject));
 }
 
 void newcomers_poll(struct newcomers *self, bool is_last)
@@ -269,7 +304,7 @@ void newcomers_poll(struct newcomers *self, bool is_last)
 
         if (process_run_ns(newcomer->subject.watch.event.pid) == PROCESS_IS_GONE) {
             report_brief(self, newcomer);
-        } else if (has_lasted(&newcomer->subject, is_last)) {
+        } else if (has_lasted(self, newcomer, is_last)) {
             report_lasting(self, newcomer);
         } else {
             continue;
