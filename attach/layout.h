@@ -62,11 +62,11 @@ struct pg_layout {
     __u64 abort_signal_mask;  /* sigset_t UnBlockSig */
     __u64 resource_owner;     /* pointer CurrentResourceOwner */
     __u64 top_resource_owner; /* pointer TopTransactionResourceOwner */
-    __u32 failed_block_state; /* TBLOCK_ABORT: the value of block_state after an error */
     __u64 active_portal;      /* pointer ActivePortal */
     __u64 interrupt_holdoff;  /* u32 InterruptHoldoffCount */
     __u64 client_encoding;    /* pointer ClientEncoding, to a pg_enc2name */
     __u64 server_encoding;    /* pointer DatabaseEncoding, likewise */
+    __u32 failed_block_state; /* TBLOCK_ABORT: the value of block_state after an error */
     __u32 wait_event_offset;
     __u32 status_activity_offset; /* of the pointer to the statement's text, in *status_entry */
     __u32 status_state_offset;    /* of st_state, likewise */
