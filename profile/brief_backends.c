@@ -13,6 +13,7 @@
 struct client {
     struct identity *identity;
     double weight_ns;
+    uint64_t doubtful_logins; /* in this interval: those that the server may have refused */
 };
 
 /* The time of those that had no identity yet. */
@@ -150,6 +151,8 @@ void brief_backends_add_poll(struct brief_backends *brief, const struct poll_eve
         client->weight_ns += (double)poll->claim_ns;
     else
         brief->others_ns += (double)poll->claim_ns;
+    if (client)
+        client->doubtful_logins += poll->may_be_refusal;
     if (!facts || !sighting_of(brief->aggregates, facts, NULL, poll, &sighting))
         return;
     if (facts->helper_type) {
@@ -225,6 +228,7 @@ static void give_share(struct brief_backends *brief, struct identity *identity,
 
 void brief_backends_add_totals(struct brief_backends *brief, const struct poll_event *poll)
 {
+    uint64_t connections = poll->brief.connections, unexplained = connections;
     double all_ns = brief->others_ns;
     double kept = exp2(-(double)(poll->event.exit.time_ns - brief->divided_at_ns) / HALF_LIFE_NS);
     struct client *client;
@@ -235,12 +239,21 @@ void brief_backends_add_totals(struct brief_backends *brief, const struct poll_e
         all_ns += client->weight_ns;
     for (g_hash_table_iter_init(&iter, brief->clients);
          g_hash_table_iter_next(&iter, NULL, (void **)&client);) {
-        give_share(brief, client->identity, poll, client->weight_ns / MAX(all_ns, 1));
+        uint64_t logins = MIN(client->doubtful_logins, unexplained);
+
+        /* Doubtful logins get their part only where no better claim is known. */
+        give_share(brief, client->identity, poll,
+                   all_ns < LEAST_WEIGHT_NS ? (double)logins / (double)MAX(connections, 1)
+                                            : client->weight_ns / all_ns);
+        unexplained -= logins;
+        client->doubtful_logins = 0;
         if ((client->weight_ns *= kept) < LEAST_WEIGHT_NS)
             g_hash_table_iter_remove(&iter);
     }
-    if (!poll->brief.are_counted || (poll->brief.transactions && all_ns < LEAST_WEIGHT_NS))
-        brief->aggregates->period->counts[PERIOD_UNCOUNTED_PROCESSES] += poll->brief.connections;
+    if (!poll->brief.are_counted)
+        brief->aggregates->period->counts[PERIOD_UNCOUNTED_PROCESSES] += connections;
+    else if (poll->brief.transactions && all_ns < LEAST_WEIGHT_NS)
+        brief->aggregates->period->counts[PERIOD_UNCOUNTED_PROCESSES] += unexplained;
     brief->others_ns *= kept;
     brief->run_ns *= kept;
     brief->queue_ns *= kept;

@@ -54,6 +54,7 @@ struct poll_event {
     bool has_moved;             /* it has run since the last event, or is ready to */
     bool is_probe;              /* it was asked for, and so is no random sample */
     bool is_fleeting;           /* that brief process is of those whose time the windows divide */
+    bool may_be_refusal;        /* no login with its names has been seen to succeed; said once */
     uint64_t weight_ns;         /* the time that it stands for */
     uint64_t claim_ns;          /* its weight in dividing the brief totals, once for each backend */
     struct crowd_reading crowd;

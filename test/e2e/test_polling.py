@@ -160,25 +160,26 @@ def test_backends_that_exit_right_after_a_slow_start_are_counted(lab, pgtxprof, 
 
 
 def test_slow_refusals_do_not_take_the_transactions_of_others(lab, pgtxprof):
+    """The refused user is one who does log in, to another database."""
     server = lab.server(
         {"shared_preload_libraries": "auth_delay", "auth_delay.milliseconds": 300}, flush_ms=0
     )
     rules = server.data_dir / "pg_hba.conf"
-    rules.write_text("local all mistyped password\n" + rules.read_text())
+    rules.write_text("local template1 all password\n" + rules.read_text())
     server.sql("select pg_reload_conf()")
     recording = pgtxprof.attach("--all", "--interval", "1m", *MODES["poll"], server=server)
-    logins = [lab.start(server.psql_argv(user="mistyped", password="x")) for _ in range(20)]
+    server.pgbench(SELECT, "-C", transactions=600).run()
+    logins = [lab.start(server.psql_argv(dbname="template1", password="x")) for _ in range(20)]
     assert all("authentication failed" in each.wait().stderr for each in logins)
-    server.pgbench(SELECT, "-C", transactions=200).run()
     recording.stop()
 
-    def report_of(user):
-        child = pgtxprof.call("report", recording.path, "-f", "json", "--user", user)
+    def report_of(database):
+        child = pgtxprof.call("report", recording.path, "-f", "json", "--database", database)
         return json.loads(child.check().stdout)
 
-    assert report_of("mistyped")["watched_s"] > 20 * 0.15
-    assert report_of("mistyped")["transactions"]["count"] < 10
-    assert report_of("postgres")["transactions"]["count"] > 170
+    assert report_of("template1")["watched_s"] > 20 * 0.15
+    assert report_of("template1")["transactions"]["count"] == 0
+    assert report_of("postgres")["transactions"]["count"] > 570
 
 
 def test_brief_backends_of_other_clients_are_left_out(server, pgtxprof):

@@ -14,13 +14,9 @@
 #define TRUST_OWN_CLIENT_NS NS_PER_S
 #define TRUST_STRANGER_NS (100 * NS_PER_MS)
 
-/*
- * A slow start is always caught, so it claims what a brief life does on average. It claims little
- * until that user has been seen logged in, since it may be a refusal.
- */
+/* A slow start is seldom missed, so it claims what a brief life does on average. */
 #define SLOW_START_CLAIM_NS (3 * NS_PER_MS)
-#define UNPROVEN_CLAIM_NS (200 * NS_PER_US)
-#define MAX_USERS 1000
+#define MAX_ADMITTED 1000
 
 struct sighting {
     struct poll_event poll;
@@ -41,9 +37,9 @@ struct newcomers {
     struct newcomers_listener listener;
     bool counts_teardown;
     struct forks *forks;
-    GArray *pids;      /* scratch space */
-    GPtrArray *all;    /* of struct newcomer */
-    GHashTable *users; /* the names of those that have been seen logged in */
+    GArray *pids;         /* scratch space */
+    GPtrArray *all;       /* of struct newcomer */
+    GHashTable *admitted; /* the login_key() of those that have been seen logged in */
     uint64_t found_ns, polled_ns, fleeting_ns;
     unsigned peak, exits;
     struct {
@@ -95,7 +91,7 @@ void newcomers_free(struct newcomers *self)
     forks_free(self->forks);
     g_array_unref(self->pids);
     g_ptr_array_unref(self->all);
-    g_hash_table_destroy(self->users);
+    g_hash_table_destroy(self->admitted);
     g_free(self);
 }
 
@@ -154,12 +150,19 @@ static bool is_old(const struct subject *subject)
     return subject->watch.event.since_ns + BRIEF_NS < clock_now_ns();
 }
 
+static char *login_key(const struct pg_identity *names)
+{
+    return g_strjoin("\n", names->database, names->user, names->application, NULL);
+}
+
 static bool has_logged_in(struct newcomers *self, struct subject *subject)
 {
+    struct pg_identity asked = subject->identity;
+
     if (!subject_identify(subject))
         return false;
-    if (g_hash_table_size(self->users) < MAX_USERS)
-        g_hash_table_add(self->users, g_strdup(subject->identity.user));
+    if (g_hash_table_size(self->admitted) < MAX_ADMITTED)
+        g_hash_table_add(self->admitted, login_key(*asked.database ? &asked : &subject->identity));
     return true;
 }
 
@@ -221,13 +224,17 @@ static bool is_auxiliary(const struct newcomers *self, const struct newcomer *ne
            g_strv_contains(types, server_process_type(self->server, &newcomer->subject.identity));
 }
 
-static uint64_t claim_of(const struct newcomers *self, const struct newcomer *newcomer,
-                         const struct sighting *first)
+static void stake_claim(const struct newcomers *self, const struct newcomer *newcomer,
+                        struct poll_event *first)
 {
-    if (!newcomer->is_slow)
-        return first->poll.weight_ns;
-    return g_hash_table_contains(self->users, newcomer->subject.identity.user) ? SLOW_START_CLAIM_NS
-                                                                               : UNPROVEN_CLAIM_NS;
+    g_autofree char *key = newcomer->is_slow ? login_key(&newcomer->subject.identity) : NULL;
+
+    if (!key)
+        first->claim_ns = first->weight_ns;
+    else if (g_hash_table_contains(self->admitted, key))
+        first->claim_ns = SLOW_START_CLAIM_NS;
+    else
+        first->may_be_refusal = true;
 }
 
 static void report_brief(struct newcomers *self, const struct newcomer *newcomer)
@@ -239,7 +246,8 @@ static void report_brief(struct newcomers *self, const struct newcomer *newcomer
         struct sighting *sighting = &g_array_index(newcomer->sightings, struct sighting, i);
 
         sighting->poll.event.type = EVENT_BRIEF_POLL;
-        sighting->poll.claim_ns = i == 0 && has_slot ? claim_of(self, newcomer, sighting) : 0;
+        if (i == 0 && has_slot)
+            stake_claim(self, newcomer, &sighting->poll);
         sighting->poll.is_fleeting =
             subject->watch.event.since_ns + self->fleeting_ns > self->polled_ns;
         sighting->poll.event.process_flags = subject->watch.event.process_flags;
