@@ -1,5 +1,6 @@
 """The shortcuts that keep watching cheap change no answer, and each report states its cost."""
 
+import os
 import re
 import signal
 
@@ -9,6 +10,8 @@ from harness import HASHING, INSERT, SELECT, process_status, wait_until
 
 pytestmark = pytest.mark.parallel
 
+# A tracepoint costs about 1 us, and two ptrace stops about 30.
+CALL_COST_US = {"bpf": (0.1, 5), "ptrace": (4, 200)}
 BLOCK = f"begin;\n{INSERT}\n\\sleep 2 ms\ncommit;"
 
 
@@ -83,8 +86,18 @@ def test_overload_is_counted_and_keeps_the_totals(server, lab):
     assert sum(row["share"] for row in report["budget"].values()) == pytest.approx(1)
 
 
+@pytest.fixture
+def stops_on_one_cpu(engine):
+    """Waking another CPU for each stop takes as long as a virtual machine's host likes."""
+    cpus = os.sched_getaffinity(0)
+    if engine == "ptrace":
+        os.sched_setaffinity(0, {max(cpus)})
+    yield
+    os.sched_setaffinity(0, cpus)
+
+
 @pytest.mark.alone
-def test_report_states_the_engines_cost(server, profiler):
+def test_report_states_the_engines_cost(stops_on_one_cpu, server, profiler):
     """The cost is a fixed time for each call, so it is small for a load that makes few."""
     recording, computing = (
         profiler.run(server, server.pgbench(script, transactions=count).argv, "-F", 2000)
@@ -95,14 +108,12 @@ def test_report_states_the_engines_cost(server, profiler):
     )
     report, cost = recording.report, recording.report["own_cost"]
     cost_us = cost * report["watched_s"] * 1e6
-    calls = sum(map(recording.calls, report["syscalls"]))
+    least_us, most_us = CALL_COST_US[profiler.engine]
+    assert least_us < cost_us / sum(map(recording.calls, report["syscalls"])) < most_us
     assert computing.report["own_cost"] < cost / 3 and cost < 1
-    # A tracepoint costs about 1 us, and two ptrace stops about 30, or far more on a busy host.
     if profiler.engine == "ptrace":
-        assert 4 < cost_us / calls < 2000
         assert cost == pytest.approx(recording.share("tracer"))
     else:
-        assert 0.1 < cost_us / calls < 5
         cpu = report["cpu"]
         assert cost_us == pytest.approx(cpu["own_share"] * cpu["samples"] * cpu["period_us"])
     stated = re.search(r"own\scost\s([\d.]+)%\sof\sthe\sbackends'\stime", recording.stdout)
