@@ -105,7 +105,10 @@ static void charge_client(struct brief_backends *brief, struct identity *identit
                           uint64_t end_ns)
 {
     struct aggregates *aggregates = brief->aggregates;
-    struct period *period = is_fleeting && aggregates->provisional
+    /* Tracing shifts backends against each other, so windows misjudge their contention. */
+    bool is_for_windows =
+        is_fleeting && (sighting->is_running || !row_is_contention(sighting->row));
+    struct period *period = is_for_windows && aggregates->provisional
                                 ? aggregates->provisional->fleeting
                                 : aggregates->period;
     struct statement *statement = sighting->statement ?: aggregates->unknown_statement;

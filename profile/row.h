@@ -47,6 +47,12 @@ const char *row_activity(enum row row);
 /* Spent in file I/O, so it divides into time on the CPU and time blocked on a device. */
 bool row_is_io(enum row row);
 
+/* Spent waiting for another backend to let go of something. */
+static inline bool row_is_contention(enum row row)
+{
+    return row == ROW_WAL_WAIT || row == ROW_LOCK || row == ROW_LWLOCK;
+}
+
 /* Spent making a commit durable. */
 static inline bool row_is_commit(enum row row)
 {

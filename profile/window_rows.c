@@ -8,7 +8,7 @@
 enum stratum {
     ON_CPU,
     ASLEEP,
-    WHOLE_LIFE, /* all the time of a backend that is born and exits in one window */
+    WHOLE_LIFE, /* the time of a backend that is born and exits in one window, bar contention */
 };
 
 /* How an identity's time in one stratum is to be divided. */
@@ -26,7 +26,7 @@ static uint64_t part_ns(const struct tally *traced, enum row row, enum stratum s
     uint64_t blocked_ns = MIN(traced->blocked_ns[row], traced->row_ns[row]);
 
     if (stratum == WHOLE_LIFE)
-        return traced->row_ns[row];
+        return row_is_contention(row) ? 0 : traced->row_ns[row];
     if (row == ROW_CPU_QUEUE || row == ROW_CONNECT)
         return 0;
     return stratum == ASLEEP ? blocked_ns : traced->row_ns[row] - blocked_ns;
@@ -97,9 +97,15 @@ static uint64_t amount_ns(const struct period_entry *polled, enum stratum stratu
     return stratum == ON_CPU ? polled->tally.row_ns[ROW_CPU] : tally_total_ns(&polled->tally);
 }
 
+/* The part of a life that the windows would give to statements. */
 static uint64_t in_statements_ns(const struct tally *tally)
 {
-    return tally_busy_ns(tally) - tally->row_ns[ROW_CONNECT] - tally->row_ns[ROW_CPU_QUEUE];
+    uint64_t ns = tally_busy_ns(tally);
+
+    for (enum row row = 0; row < ROW_COUNT; row++)
+        if (row == ROW_CONNECT || row == ROW_CPU_QUEUE || row_is_contention(row))
+            ns -= tally->row_ns[row];
+    return ns;
 }
 
 /* Keeps all of its time asleep, and that share of the rest. */
@@ -121,7 +127,7 @@ static void undo_slowing(struct division *division, const struct period_entry *b
                          double polled_ns)
 {
     struct tally *model = &division->model;
-    double mean_ns = ((double)tally_total_ns(&brief->tally) + polled_ns) /
+    double mean_ns = ((double)stratum_ns(&brief->tally, WHOLE_LIFE) + polled_ns) /
                      (double)MAX(brief->metrics[METRIC_ENDED], 1);
     double asleep_ns = 0, kept;
 

@@ -11,7 +11,7 @@
 void window_rows_add_sleeps(struct period *period, const struct period *short_sleeps,
                             const struct period *traced);
 
-/* The same for fleeting backends, by those in `traced` that have METRIC_ENDED. */
+/* The same for fleeting backends, bar contention, by those in `traced` that have METRIC_ENDED. */
 void window_rows_add_lives(struct period *period, const struct period *fleeting,
                            const struct period *traced);
 

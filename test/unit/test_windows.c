@@ -298,6 +298,32 @@ static void a_slow_traced_start_up_does_not_shorten_the_flush(void **state G_GNU
     assert_near(flush_of_fleeting_backends(3 * MS), 320 * MS, 1e-6);
 }
 
+static void the_contention_of_fleeting_backends_is_as_polled(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(Period) period = period_new(true);
+    g_autoptr(Period) fleeting = period_new(true);
+    g_autoptr(Period) traced = period_new(true);
+    struct identity *identity = identity_new("d", "u", "a");
+
+    for (enum entry_type type = ENTRY_CLIENTS; type <= ENTRY_BACKEND; type += ENTRY_BACKEND) {
+        struct tally *life = &period_rest(traced, type, identity)->tally;
+        struct tally *polled = &period_rest(period, type, identity)->tally;
+
+        life->row_ns[ROW_WAL_SYNC] = life->blocked_ns[ROW_WAL_SYNC] = 2 * MS;
+        life->row_ns[ROW_WAL_WAIT] = life->blocked_ns[ROW_WAL_WAIT] = 1 * MS;
+        life->row_ns[ROW_CONNECT] = 7 * MS;
+        polled->row_ns[ROW_WAL_WAIT] = polled->blocked_ns[ROW_WAL_WAIT] = 300 * MS;
+        period_rest(fleeting, type, identity)->tally.row_ns[ROW_CONNECT] = 800 * MS;
+    }
+    period_rest(traced, ENTRY_BACKEND, identity)->metrics[METRIC_ENDED] = 1;
+    period_rest(period, ENTRY_BACKEND, identity)->metrics[METRIC_ENDED] = 100;
+    window_rows_add_lives(period, fleeting, traced);
+    identity_unref(identity);
+    assert_near((double)clients_in(period)->row_ns[ROW_WAL_WAIT], 300 * MS, 1e-6);
+    assert_near((double)clients_in(period)->row_ns[ROW_WAL_SYNC], 200 * MS, 1e-6);
+    assert_near((double)clients_in(period)->row_ns[ROW_CONNECT], 600 * MS, 1e-6);
+}
+
 static void a_sleep_that_the_window_cut_is_a_wake_of_its_own_kind(void **state G_GNUC_UNUSED)
 {
     g_autoptr(MockServer) server = mock_server_new();
@@ -350,6 +376,7 @@ int main(void)
         cmocka_unit_test(a_late_window_stands_for_the_time_before_it),
         cmocka_unit_test(rare_transactions_are_scaled_by_time),
         cmocka_unit_test(a_slow_traced_start_up_does_not_shorten_the_flush),
+        cmocka_unit_test(the_contention_of_fleeting_backends_is_as_polled),
         cmocka_unit_test(a_sleep_that_the_window_cut_is_a_wake_of_its_own_kind),
         cmocka_unit_test(only_a_crowds_last_running_time_is_extrapolated),
     };
