@@ -231,7 +231,7 @@ static void give_share(struct brief_backends *brief, struct identity *identity,
 
 void brief_backends_add_totals(struct brief_backends *brief, const struct poll_event *poll)
 {
-    uint64_t connections = poll->brief.connections, unexplained = connections;
+    uint64_t connections = poll->brief.connections, unexplained = connections, passed_over = 0;
     double all_ns = brief->others_ns;
     double kept = exp2(-(double)(poll->event.exit.time_ns - brief->divided_at_ns) / HALF_LIFE_NS);
     struct client *client;
@@ -249,14 +249,16 @@ void brief_backends_add_totals(struct brief_backends *brief, const struct poll_e
                    all_ns < LEAST_WEIGHT_NS ? (double)logins / (double)MAX(connections, 1)
                                             : client->weight_ns / all_ns);
         unexplained -= logins;
+        passed_over += client->weight_ns > 0 ? 0 : logins;
         client->doubtful_logins = 0;
         if ((client->weight_ns *= kept) < LEAST_WEIGHT_NS)
             g_hash_table_iter_remove(&iter);
     }
     if (!poll->brief.are_counted)
         brief->aggregates->period->counts[PERIOD_UNCOUNTED_PROCESSES] += connections;
-    else if (poll->brief.transactions && all_ns < LEAST_WEIGHT_NS)
-        brief->aggregates->period->counts[PERIOD_UNCOUNTED_PROCESSES] += unexplained;
+    else if (poll->brief.transactions)
+        brief->aggregates->period->counts[PERIOD_UNCOUNTED_PROCESSES] +=
+            all_ns < LEAST_WEIGHT_NS ? unexplained : passed_over;
     brief->others_ns *= kept;
     brief->run_ns *= kept;
     brief->queue_ns *= kept;

@@ -5,7 +5,7 @@
 
 struct provisional {
     struct period *short_sleeps; /* as the polls divide them */
-    struct period *fleeting;     /* the time of backends that a window could hold whole */
+    struct period *fleeting;     /* of backends that a window could hold, bar contention */
     struct period *timed;        /* clients' latencies: see profile/polled_latency.h */
     struct period *sampled;      /* likewise: see profile/crowd_latency.h */
     bool has_model;              /* a window can divide the CPU time; until then CPU samples do */

@@ -155,14 +155,21 @@ static char *login_key(const struct pg_identity *names)
     return g_strjoin("\n", names->database, names->user, names->application, NULL);
 }
 
+static void admit(struct newcomers *self, const struct pg_identity *names)
+{
+    if (g_hash_table_size(self->admitted) < MAX_ADMITTED)
+        g_hash_table_add(self->admitted, login_key(names));
+}
+
 static bool has_logged_in(struct newcomers *self, struct subject *subject)
 {
     struct pg_identity asked = subject->identity;
 
     if (!subject_identify(subject))
         return false;
-    if (g_hash_table_size(self->admitted) < MAX_ADMITTED)
-        g_hash_table_add(self->admitted, login_key(*asked.database ? &asked : &subject->identity));
+    admit(self, &subject->identity);
+    if (*asked.database)
+        admit(self, &asked);
     return true;
 }
 
