@@ -88,7 +88,10 @@ def test_overload_is_counted_and_keeps_the_totals(server, lab):
 
 @pytest.fixture
 def stops_on_one_cpu(engine):
-    """Waking another CPU for each stop takes as long as a virtual machine's host likes."""
+    """Waking another CPU for each stop takes as long as a virtual machine's host likes.
+
+    On one CPU ptrace does not poll for stops. bench/overhead measures the cost when it does.
+    """
     cpus = os.sched_getaffinity(0)
     if engine == "ptrace":
         os.sched_setaffinity(0, {max(cpus)})
