@@ -14,6 +14,8 @@ from harness.process import run
 from harness.terminal import Terminal
 
 LEVELS = {"every call": [], "windows": ["--overhead", "1%"]}
+# At 1%, the first window that is long enough for a transaction of 33 ms comes within 6 s.
+SECONDS = {"every call": 3, "windows": 8}
 STAGES = ["page_cache", "queue", "write", "journal", "cache_flush", "other"]
 SLOW_MS = 16  # a request wakes several threads, and on a busy host that adds up to 2 ms
 SLOW_US = 1000 * SLOW_MS
@@ -23,8 +25,8 @@ at_each_level = pytest.mark.parametrize("level", LEVELS)
 ext4_unless_full = pytest.mark.full_unless(file_system="ext4")
 
 
-def record(server, level="every call", seconds=3, clients=1):
-    load = server.pgbench(INSERT, seconds=seconds, clients=clients)
+def record(server, level="every call", seconds=None, clients=1):
+    load = server.pgbench(INSERT, seconds=seconds or SECONDS[level], clients=clients)
     return server.lab.profiler().run(server, load.argv, "--no-samples", *LEVELS[level])
 
 
