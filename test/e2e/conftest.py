@@ -60,6 +60,18 @@ def lab():
         yield lab
 
 
+@pytest.fixture
+def one_cpu():
+    """Keeps what the test starts from now on to one CPU.
+
+    Waking another takes as long as a virtual machine's host likes.
+    """
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cpus)})
+    yield
+    os.sched_setaffinity(0, cpus)
+
+
 @pytest.fixture(params=ENGINES)
 def engine(request):
     return request.param

@@ -1,6 +1,5 @@
 """The shortcuts that keep watching cheap change no answer, and each report states its cost."""
 
-import os
 import re
 import signal
 
@@ -87,16 +86,10 @@ def test_overload_is_counted_and_keeps_the_totals(server, lab):
 
 
 @pytest.fixture
-def stops_on_one_cpu(engine):
-    """Waking another CPU for each stop takes as long as a virtual machine's host likes.
-
-    On one CPU ptrace does not poll for stops. bench/overhead measures the cost when it does.
-    """
-    cpus = os.sched_getaffinity(0)
+def stops_on_one_cpu(engine, request):
+    """There ptrace does not poll for stops. bench/overhead measures the cost when it does."""
     if engine == "ptrace":
-        os.sched_setaffinity(0, {max(cpus)})
-    yield
-    os.sched_setaffinity(0, cpus)
+        request.getfixturevalue("one_cpu")
 
 
 @pytest.mark.alone

@@ -22,6 +22,8 @@ SLOW_US = 1000 * SLOW_MS
 
 on_each_file_system = pytest.mark.parametrize("file_system", ["ext4", "xfs", "btrfs"])
 at_each_level = pytest.mark.parametrize("level", LEVELS)
+# With no delay a flush takes half of the healthy 0.5 ms, most of it in waking threads.
+with_a_healthy_device = pytest.mark.usefixtures("one_cpu")
 ext4_unless_full = pytest.mark.full_unless(file_system="ext4")
 
 
@@ -74,6 +76,7 @@ def add_tablespace(server):
 @ext4_unless_full
 @on_each_file_system
 @at_each_level
+@with_a_healthy_device
 def test_a_device_that_is_slow_to_empty_its_cache(lab, file_system, level):
     server = lab.server_on_loop_device(file_system)
     server.disk.set_delay(SLOW_MS)
@@ -314,6 +317,7 @@ def test_history_does_too(lab, slowed, kind):
     assert "wal_sync by stage" in text and "slow" in text.splitlines()[0], text
 
 
+@with_a_healthy_device
 def test_a_range_has_its_own_finding(lab, pgtxprof):
     server = lab.server_on_loop_device()
     server.pgbench(INSERT).start()
